@@ -18,6 +18,7 @@ from dask.distributed import Client, LocalCluster
 from lightgbm import LGBMClassifier
 from sklearn.datasets import make_classification
 from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import scale
 from xgboost import XGBClassifier
 
 from empulse_nb import decisions, distributed
@@ -37,6 +38,7 @@ X, Y = X[Y.argsort(kind="stable")] * [1, 1e3, 1e-2, 1] + [0, 0, 0, 1e4], np.sort
 AMOUNT, WEIGHT = RNG.lognormal(2, 1, len(Y)), RNG.integers(0, 3, len(Y)) * (np.arange(len(Y)) >= 5000)
 CHUNKS = ((5000, 0, 20_000, 14_000, 1000),)  # the first has no weight, and the second no rows
 SMALL = slice(None, None, 40)
+WIDER = np.c_[scale(X), scale(X) ** 2]  # too many numbers to be solved on one worker
 
 
 def lazy(values, chunks=CHUNKS):
@@ -71,7 +73,8 @@ class TestBoostInMemory(Conformance):
 
 
 @each("loss, weight", [(None, None), (M.expected_log_cost_loss, WEIGHT)])
-def test_logit_has_the_local_solution(client, loss, weight):
+@each("X", [X, WIDER], ids=["gathered", "spread"])
+def test_logit_has_the_local_solution(client, X, loss, weight):
     settings = {"fp_cost": 3, "loss": loss, "C": 0.01, "l1_ratio": 0.5, "optimizer": LBFGSBOptimizer(tolerance=2e-5)}
     one = CSLogitClassifier(**settings).fit(X, Y, fn_cost=AMOUNT, sample_weight=weight)
     many = DaskCSLogitClassifier(**settings).fit(
@@ -81,6 +84,14 @@ def test_logit_has_the_local_solution(client, loss, weight):
     np.testing.assert_allclose(many.predict_proba(lazy(X)).compute(), one.predict_proba(X), atol=2e-3)
     score = many.score(lazy(X), Y, fn_cost=lazy(AMOUNT), sample_weight=lazy(WEIGHT))
     assert score == pytest.approx(many.to_local().score(X, Y, fn_cost=AMOUNT, sample_weight=WEIGHT))
+
+
+def test_logit_on_a_lopsided_table_finds_the_few_events(client):
+    rare = (Y == 1) & (WIDER[:, 0] > np.quantile(WIDER[Y == 1, 0], 0.98))
+    one = CSLogitClassifier(fp_cost=1, fn_cost=5).fit(WIDER, rare)
+    many = DaskCSLogitClassifier(fp_cost=1, fn_cost=5).fit(lazy(WIDER), lazy(rare))
+    assert many.result_.success and many.result_.fun == pytest.approx(one.result_.fun, rel=0.02)
+    assert many.result_.fun < 0.95 * 5 * rare.mean()  # the cost of acting on nobody
 
 
 def test_frames_text_labels_and_mixtures(client):
@@ -268,7 +279,7 @@ def kill(client, worker):
 
 def test_logit_survives_a_lost_worker(client, monkeypatch):
     def fit():
-        return DaskCSLogitClassifier(fp_cost=3).fit(lazy(X), lazy(Y), fn_cost=lazy(AMOUNT))
+        return DaskCSLogitClassifier(fp_cost=3).fit(lazy(WIDER), lazy(Y), fn_cost=lazy(AMOUNT))
 
     def interrupted(self, weights):
         calls.append(weights)

@@ -83,6 +83,24 @@ def test_a_large_table_is_fitted_well_without_being_copied():
     assert np.array_equal(model.set_params(n_jobs=2).fit(table, y).result_.x, result.x)
 
 
+@pytest.mark.parametrize(
+    ("n_rows", "width", "events"), [(12_000, 30, 0.2), (40_000, 10, 0.004), (600_000, 8, 0.3)],
+    ids=["whole in 32 bits", "lopsided", "three sketches"],
+)  # fmt: skip
+def test_every_route_ends_level_whatever_the_order_and_the_unit(n_rows, width, events):
+    table, y = make_classification(n_rows, width, n_informative=4, weights=[1 - events], flip_y=0, random_state=3)
+    amount, rows = np.random.default_rng(0).lognormal(1.5, 1, n_rows), np.random.default_rng(1).permutation(n_rows)
+    model = CSLogitClassifier(l1_ratio=0).fit(table, y, fn_cost=amount, fp_cost=1)
+    w, stake = np.r_[model.intercept_, model.coef_], np.where(y, amount, -1)
+    s = expit(model.decision_function(table))
+    gradient = (model.coef_ * abs(stake).mean() - (stake * s * (1 - s)) @ (table - table.mean(axis=0))) / n_rows
+    assert model.result_.success and abs(gradient / table.std(axis=0)).max() < 1e-4 * abs(stake).mean()
+    assert model.result_.fun == approx(objective(w, table, y, amount, 1, l1_ratio=0), rel=1e-9)
+    assert model.result_.fun < 0.95 * min(np.mean(y * amount), np.mean(1 - y))  # off both plateaus
+    other = CSLogitClassifier(l1_ratio=0).fit(table[rows], y[rows], fn_cost=1e30 * amount[rows], fp_cost=1e30)
+    assert np.mean(other.predict(table) != model.predict(table)) < 1e-4
+
+
 def test_failure_is_reported():
     with pytest.warns(ConvergenceWarning, match="iteration limit"):
         assert not CSLogitClassifier(optimizer=LBFGSBOptimizer(max_iter=1)).fit(X, Y, **COSTS).result_.success

@@ -180,7 +180,7 @@ def test_the_alpha_schedule_reaches_the_objective():
 def test_sketches_lose_nothing_on_a_large_table():
     table, y = make_classification(40_000, 6, weights=[0.8], random_state=0)
     model = CSLogitClassifier(fp_cost=1, fn_cost=4, loss=M.expected_log_cost_loss)
-    exact = clone(model).fit(table, y).result_.fun
+    exact = model.set_params(optimizer=opt.LBFGSBOptimizer(tolerance=1e-7)).fit(table, y).result_.fun
     result = model.set_params(optimizer=opt.Adam(0.05, max_iter=200)).fit(table, y).result_
     assert result.fun == approx(exact, rel=1e-3) and result.fun >= exact * (1 - 1e-6)
 

@@ -51,9 +51,10 @@ def _stand_in_rows(part: Part) -> Array:
     return np.array([mean - spread, mean + spread])
 
 
-# %% ../../nbs/06_distributed/03_logit.ipynb #682460f0
-def _sketch(part: Part, n_rows: int, around: Array | None, **shared: Any) -> Part:
-    small = Sketcher(_objective(part, **shared), line_up=False)(min(n_rows, len(part.loss.y)), around)
+# %% ../../nbs/06_distributed/03_logit.ipynb #100ac3ac
+def _sketch(part: Part, n_rows: int, around: Array | None, favour: float, **shared: Any) -> Part:
+    part.loss.favour = favour  # that of the whole table
+    small = Sketcher(_objective(part, **shared), line_up=False)(n_rows, around)
     return Part(small.design, small.loss)
 
 
@@ -64,7 +65,7 @@ def _joined(losses: Sequence[Any]) -> Loss:
     values = {
         k: np.concatenate([loss.values[k] for loss in losses]) if np.ndim(v) else v for k, v in first.values.items()
     }
-    weight = None if first.weight is None else np.concatenate([loss.weight for loss in losses])
+    weight = np.concatenate([np.ones(len(loss.y)) if loss.weight is None else loss.weight for loss in losses])
     return type(first)(first.formulas, np.concatenate([loss.y for loss in losses]), values, weight, first.strategy)
 
 
@@ -74,7 +75,7 @@ def _here(search: Callable[..., Any], parts: Sequence[Part], design: Design, pen
     return search(LinearObjective(replace(designs[0], X=np.vstack([d.X for d in designs])), loss, penalty), *settings)
 
 
-# %% ../../nbs/06_distributed/03_logit.ipynb #26f59e88
+# %% ../../nbs/06_distributed/03_logit.ipynb #28fcecfd
 @dataclass(eq=False)
 class ClusterObjective(LogitObjective):
     """The objective of a linear model, summed over `parts` that hold about `n_rows` rows of the `table`."""
@@ -95,10 +96,12 @@ class ClusterObjective(LogitObjective):
         return both[0] / self.penalty.n_samples, both[1:] / self.penalty.n_samples
 
     def sketch(self, n_rows: int, around: Array | None = None) -> Self:
-        """As `Sketcher`. Each part contributes rows in proportion to its stake."""
-        per_euro = n_rows / self.table.totals.size
-        quotas = [(part, math.ceil(per_euro * s.size)) for part, s in zip(self.parts, self.table.stakes) if s.size]
-        parts = each(_sketch, *zip(*quotas), around=around, design=self.columns, penalty=self.penalty)
+        """As `Sketcher`. Each part contributes rows in proportion to its shares of the stakes for and against."""
+        sides = np.array([(s.acting, s.size - s.acting) for s in self.table.stakes])
+        shares = (sides / sides.sum(axis=0)).mean(axis=1)
+        quotas = [(part, math.ceil(n_rows * share)) for part, share in zip(self.parts, shares) if share > 0]
+        shared = {"around": around, "favour": self.loss.favour, "design": self.columns, "penalty": self.penalty}
+        parts = each(_sketch, *zip(*quotas), **shared)
         return replace(self, parts=parts, n_rows=n_rows)
 
     def gathered(self, search: Callable[..., OptimizeResult], *settings: Any) -> OptimizeResult:
@@ -127,7 +130,7 @@ class ClusterObjective(LogitObjective):
         return staged_descent(self, max_iter, tolerance, anywhere, contest, lambda whole: whole.sketch)
 
 
-# %% ../../nbs/06_distributed/03_logit.ipynb #125ad87e
+# %% ../../nbs/06_distributed/03_logit.ipynb #00474ae9
 def _total_at(part: Part, margin: float) -> Array:
     return np.array(part.loss.n_samples * part.loss.at_margin(np.full(len(part.loss.y), margin)))
 
@@ -155,7 +158,7 @@ class DaskCSLogitClassifier(Twin, CSLogitClassifier):
         summary = copy(table.loss)
         summary.weight, summary.scale = np.repeat([stakes.rows for stakes in table.stakes], 2), table.scale
         small = LinearObjective(few, summary, penalty).standardized()
-        columns = small.design.take([])
+        columns = Design(few.X[:0], intercept, small.design.centre, small.design.units)
         result = optimizer(
             ClusterObjective(table, table.parts, sum(table.sizes), columns, small.penalty), np.asarray(columns)
         )

@@ -26,7 +26,7 @@ from ..models.boost_objective import Stakes, stakes_of
 from ..models.consumer import COST_NAMES, given
 
 
-# %% ../../nbs/06_distributed/02_twin.ipynb #a664e96f
+# %% ../../nbs/06_distributed/02_twin.ipynb #6e6960c2
 class Table(NamedTuple):
     """Parts on the workers, and what the client knows of them."""
 
@@ -55,7 +55,9 @@ def rowless(part: Part) -> Loss:
 def as_table(parts: list[Future]) -> Table:
     """Collect the totals of `parts`."""
     sizes, stakes, scales = map(list, zip(*fetch(_describe, parts)))
-    return Table(parts, sizes, stakes, sum(scales) / sum(s.rows for s in stakes) or 1.0, *fetch(rowless, parts[:1]))
+    table = Table(parts, sizes, stakes, sum(scales) / sum(s.rows for s in stakes) or 1.0, *fetch(rowless, parts[:1]))
+    table.loss.favour = table.totals.acting / (table.totals.size or 1)
+    return table
 
 
 # %% ../../nbs/06_distributed/02_twin.ipynb #6743dc8e

@@ -16,9 +16,10 @@ __all__ = [
     "latex_gain",
 ]
 
-# %% ../../nbs/02_metrics/07_expected_cost.ipynb #89598cb6
+# %% ../../nbs/02_metrics/07_expected_cost.ipynb #f8401c25
 import warnings
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ from .loss import Loss
 from .strategy import Capability, Direction, LossStrategy
 
 
-# %% ../../nbs/02_metrics/07_expected_cost.ipynb #8b6410be
+# %% ../../nbs/02_metrics/07_expected_cost.ipynb #d639c3f2
 class BayesLoss(Loss):
     """A mean over rows whose decisions follow from the costs alone. `derivatives` also takes a matrix of margins."""
 
@@ -48,6 +49,33 @@ class BayesLoss(Loss):
             return self._total(score) / self.n_samples
         return sum(self.take(rows)._total(score[rows]) for rows in blocks(len(score))) / self.n_samples
 
+    def _miss(self, margin: Array, side: Array) -> tuple[Array, Array]:
+        """Each row's miss and its slope, given y* − ½."""
+        raise NotImplementedError
+
+    @cached_property
+    def _floor(self) -> float:
+        return self._total(1.0 * (self.gain > 0)) / self.n_samples
+
+    @cached_property
+    def _stakes(self) -> Callable[[Any], Array]:
+        """y* − ½ and Δω / nS, in the precision that is asked for."""
+        both = np.array([(self.gain > 0) - 0.5, self.weighted_gain / (self.n_samples * self.scale)])
+        return cache(partial(both.astype, copy=False))
+
+    def _sweep(self, margin: Array) -> tuple[Any, Array, Array]:
+        side, stake = self._stakes(margin.dtype)
+        miss, slope = self._miss(margin, side)
+        return self._floor + self.scale * np.float64(miss.dot(stake)), slope, stake
+
+    def derivatives(self, margin: Array) -> tuple[float, Array]:
+        value, slope, _ = self._sweep(np.asarray(margin, dtype=float))
+        return value, np.multiply(slope, self.gain, out=slope)
+
+    def pulls(self, margin: Array) -> tuple[float, Array]:
+        value, slope, stake = self._sweep(margin)
+        return value, np.multiply(slope, stake, out=slope)
+
     def threshold(self, score: Array) -> Value:
         return bayes_threshold(self.costs)
 
@@ -55,23 +83,21 @@ class BayesLoss(Loss):
         return average(self.costs.acts(as_probabilities(score), on_ties=True), self.weight)
 
 
+# %% ../../nbs/02_metrics/07_expected_cost.ipynb #fac83341
 class ExpectedCostLoss(BayesLoss):
     """The cost per row of acting with probability `score`."""
 
     def _total(self, score: Array) -> float:
         return self.costs.totals(self.y, self.weight, score)[0]
 
-    @cached_property
-    def _at_zero(self) -> tuple[float, Array]:
-        return self.costs.mean(self.y, 0.5, self.weight), self.gain / 4
-
-    def derivatives(self, margin: Array) -> tuple[float, Array]:
-        cost, slope = self._at_zero
-        t = np.tanh(margin / 2)
-        cost -= t @ self.weighted_gain / (2 * self.n_samples)
-        t *= t
-        t -= 1
-        return cost, np.multiply(t, slope, out=t)
+    def _miss(self, margin: Array, side: Array) -> tuple[Array, Array]:
+        h = margin * 0.5
+        np.tanh(h, out=h)
+        h *= 0.5
+        miss = side - h
+        h *= h
+        h -= 0.25
+        return miss, h
 
 
 # %% ../../nbs/02_metrics/07_expected_cost.ipynb #a0521ca5
@@ -145,7 +171,7 @@ class Savings(Cost):
         return rf"\frac{{\text{{base}} - {_latex_mean(*cells)}}}{{\left|\text{{base}}\right|}}"
 
 
-# %% ../../nbs/02_metrics/07_expected_cost.ipynb #e8b09a1a
+# %% ../../nbs/02_metrics/07_expected_cost.ipynb #6800aba4
 class LogCostLoss(BayesLoss):
     """Log loss on the label Δ > 0 with weight |Δ|."""
 
@@ -157,11 +183,12 @@ class LogCostLoss(BayesLoss):
     def at_margin(self, margin: Array) -> float:
         return self.derivatives(margin)[0]
 
-    def derivatives(self, margin: Array) -> tuple[float, Array]:
-        wrong = margin * -np.sign(self.gain)
-        tail = np.log1p(np.exp(-np.abs(wrong)))
-        loss = np.maximum(wrong, 0) + tail
-        return loss @ np.abs(self.weighted_gain) / self.n_samples, -self.gain * np.exp(wrong - loss)
+    _floor = 0.0
+
+    def _miss(self, margin: Array, side: Array) -> tuple[Array, Array]:
+        wrong = margin * (-2 * side)
+        loss = np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
+        return loss * (2 * side), -np.exp(wrong - loss)
 
     def boosting(self, margin: Array) -> tuple[Array, Array]:
         s, size = expit(margin), np.abs(self.gain)

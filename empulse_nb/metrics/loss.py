@@ -19,7 +19,7 @@ from ..formulas import Formulas
 from ..hull import best_cut, best_gain
 
 
-# %% ../../nbs/02_metrics/01_loss.ipynb #a636a8de
+# %% ../../nbs/02_metrics/01_loss.ipynb #897cf4fe
 class Loss:
     """A strategy bound to the events `y`, to parameter `values` keyed by symbol, and to row weights."""
 
@@ -40,6 +40,8 @@ class Loss:
         """The same loss on some of the rows, with a new weight for each."""
         loss = type(self)(self.formulas, self.y[rows], take_rows(self.values, rows), weight, self.strategy)
         loss.alpha = self.alpha
+        if "gain" in vars(self):
+            loss.gain = self.gain[rows]
         return loss
 
     @cached_property
@@ -72,6 +74,11 @@ class Loss:
         """The scale S = mean |Δ|."""
         return objective_scale(self.gain, self.weight)
 
+    @cached_property
+    def favour(self) -> float:
+        """The share of the money at stake that favours acting."""
+        return float(1 + self.weighted_gain.sum() / (np.abs(self.weighted_gain).sum() or 1)) / 2
+
     def value(self, score: Array) -> float:
         """The loss of these scores. Lower is better."""
         raise NotImplementedError
@@ -83,6 +90,11 @@ class Loss:
     def derivatives(self, margin: Array) -> tuple[float, Array]:
         """The loss, and its gradient g for each row's margin."""
         raise self._refusal("gradient. Use a gradient-free optimizer, or a strategy such as Cost")
+
+    def pulls(self, margin: Array) -> tuple[float, Array]:
+        """The loss, and ∂L/∂z in units of the scale S."""
+        value, slope = self.derivatives(margin.astype(float, copy=False))
+        return value, slope * ((1.0 if self.weight is None else self.weight) / (self.n_samples * self.scale))
 
     def boosting(self, margin: Array) -> tuple[Array, Array]:
         """The gradient g and a curvature that is never negative, both in money and without row weights."""

@@ -79,7 +79,7 @@ class LogitObjective:
         raise UnsupportedError(f"{type(self).__name__} cannot be split into batches. Define with_indices.")
 
 
-# %% ../../nbs/02_metrics/04_objective.ipynb #0e4b7926
+# %% ../../nbs/02_metrics/04_objective.ipynb #c633f7ce
 @dataclass(eq=False)
 class LinearObjective(LogitObjective):
     """A `Loss` of the margins of a `Design`, plus a penalty."""
@@ -93,9 +93,8 @@ class LinearObjective(LogitObjective):
         return self.loss.at_margin(self.design.margins(weights))
 
     def data_loss_gradient(self, weights: Array) -> tuple[float, Array]:
-        value, slope = self.loss.derivatives(self.design.margins(weights))
-        slope = slope if self.loss.weight is None else slope * self.loss.weight
-        return value, self.design.pull_back(slope) / self.loss.n_samples
+        value, pulls = self.loss.pulls(self.design.margins(weights))
+        return value, self.design.pull_back(pulls) * self.loss.scale
 
     def set_alpha(self, alpha: float) -> None:
         self.loss.alpha = alpha

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["ScipyOptimizer"]
 
-# %% ../../nbs/04_optimizers/12_scipy.ipynb #111e1096
+# %% ../../nbs/04_optimizers/12_scipy.ipynb #2d12acd8
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from scipy.optimize import OptimizeResult, minimize
 from ..checks import Array, check_number
 from ..metrics.objective import LinearObjective, LogitObjective
 from .base import Solver, scale_of
-from .footing import same_spread, survey, warm_start
+from .descent import descend
+from .footing import same_spread, steepness, survey, warm_start
+from .lbfgsb import approach
 
 
-# %% ../../nbs/04_optimizers/12_scipy.ipynb #ea342358
+# %% ../../nbs/04_optimizers/12_scipy.ipynb #0bba38e6
 class ScipyOptimizer(Solver):
     """Any `method` of `scipy.optimize.minimize`. `loss_history` has the lowest value after each evaluation."""
 
@@ -49,12 +51,10 @@ class ScipyOptimizer(Solver):
     def solve(self, objective: LogitObjective, n_weights: int, **kwargs: Any) -> OptimizeResult:
         check_number(self.max_iter, "max_iter", "[1, inf)", integer=True)
         check_number(self.tolerance or 0, "tolerance")
-        scale, start, values = (
-            scale_of(objective),
-            kwargs["x0"] if "x0" in kwargs else warm_start(objective, n_weights),
-            [],
-        )
-        known = isinstance(objective, LinearObjective) and objective
+        scale, values, known = scale_of(objective), [], isinstance(objective, LinearObjective) and objective
+        if (start := kwargs.get("x0")) is None:
+            stages = approach(known, 1000, 3e-5, descend) if known else []
+            start = stages[-1].x if stages else warm_start(objective, n_weights)
         stretch = same_spread(known) if known and known.loss.ranking and not (self.use_jacobian or kwargs) else None
 
         def scaled(weights: Array) -> Any:
@@ -71,7 +71,8 @@ class ScipyOptimizer(Solver):
         )
         result.x = stretch(found.x) if stretch else found.x
         result.fun, result.loss_history = float(found.fun * scale), np.fmin.accumulate(values).tolist()
-        checked = result.success and self.use_jacobian and not kwargs.keys() & {"bounds", "constraints"}
-        if checked and (slope := survey(objective, result.x)[2]) > max(self.tolerance or 0, 1e-3):
-            result.update(success=False, status=1, message=f"SciPy stopped, but the gradient is {slope:.2g}.")
+        if result.success and self.use_jacobian and not kwargs.keys() & {"bounds", "constraints"}:
+            slope = steepness(objective.penalty, result.x, survey(objective, result.x)[1])
+            if slope > max(self.tolerance or 0, 1e-3):
+                result.update(success=False, status=1, message=f"SciPy stopped, but the gradient is {slope:.2g}.")
         return result

@@ -16,22 +16,25 @@ from ..metrics.objective import LogitObjective
 from .base import scale_of
 
 
-# %% ../../nbs/04_optimizers/02_descent.ipynb #79e13ba3
+# %% ../../nbs/04_optimizers/02_descent.ipynb #c8d4a6c9
 def _split(objective: LogitObjective, n_weights: int, scale: float) -> Callable[[Array], tuple[float, Array]]:
     """The objective over (u, v), in units of `scale`."""
     l1, l2 = objective.penalty.rates(n_weights)  # type: ignore[union-attr]
 
+    rates, ridge = np.concatenate((l1, l1)) / scale, l2.any()
+
     def split(uv: Array) -> tuple[float, Array]:
-        u, v = uv[:n_weights], uv[n_weights:]
-        w = u - v
+        w = uv[:n_weights] - uv[n_weights:]
         value, gradient = objective.data_loss_gradient(w)
-        gradient = gradient + l2 * w
-        return (value + l1 @ (u + v) + l2 @ w**2 / 2) / scale, np.concatenate((l1 + gradient, l1 - gradient)) / scale
+        if ridge:
+            value, gradient = value + l2.dot(w * w) / 2, gradient + l2 * w
+        gradient = gradient / scale
+        return value / scale + rates.dot(uv), np.concatenate((gradient, -gradient)) + rates
 
     return split
 
 
-# %% ../../nbs/04_optimizers/02_descent.ipynb #80628091
+# %% ../../nbs/04_optimizers/02_descent.ipynb #abce4153
 def descend(
     objective: LogitObjective, start: Array, max_iter: int, tolerance: float, split: bool = True, **options: float
 ) -> OptimizeResult:
@@ -44,7 +47,7 @@ def descend(
         return value / scale, gradient / scale
 
     weights, nit, nfev = start, 0, 0
-    options = {"maxfun": np.inf, "gtol": tolerance, "ftol": 1e-14, "maxcor": 20} | options
+    options = {"maxfun": np.inf, "gtol": tolerance, "ftol": 1e-14, "maxcor": 10} | options
     for _ in range(1 + split):
         result = minimize(
             _split(objective, n, scale) if split else plain,
@@ -52,13 +55,13 @@ def descend(
             jac=True,
             method="L-BFGS-B",
             bounds=Bounds(0, np.inf) if split else None,
-            callback=lambda intermediate_result: history.append(intermediate_result.fun * scale),
+            callback=lambda intermediate_result: history.append(float(intermediate_result.fun) * scale),
             options={"maxiter": max_iter - nit} | options,
         )
         steepest = np.abs(np.minimum(result.jac, result.x) if split else result.jac).max()
         weights, value, nit, nfev = result.x, result.fun * scale, nit + result.nit, nfev + result.nfev
         if split:
-            u, v = np.split(weights, 2)
+            u, v = weights[:n], weights[n:]
             weights = u - v
             value -= 2 * objective.penalty.rates(n)[0] @ np.minimum(u, v)  # type: ignore[union-attr]
         if steepest <= tolerance or nit >= max_iter:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["FirstOrder", "SGD", "RMSProp", "Adam"]
 
-# %% ../../nbs/04_optimizers/11_first_order.ipynb #ee8445e1
+# %% ../../nbs/04_optimizers/11_first_order.ipynb #df4d5712
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from ..checks import Array, Value, check_number
 from ..metrics.objective import LinearObjective, LogitObjective
 from .base import Checked, Solver, scale_of, settings, within
 from .evolution import as_generator
-from .footing import survey, warm_start
+from .footing import steepness, survey, warm_start
 from .loop import Iterate, run_loop
 from .starts import Sketcher, sketch_size
 
@@ -42,7 +42,7 @@ def _courses(
         yield objective
 
 
-# %% ../../nbs/04_optimizers/11_first_order.ipynb #2ccbc7bb
+# %% ../../nbs/04_optimizers/11_first_order.ipynb #f15fdb83
 @dataclass(eq=False, repr=False, kw_only=True)
 class FirstOrder(Checked, Solver):
     """The loop that `SGD`, `RMSProp` and `Adam` share. A subclass has a field `lr` and defines `direction`."""
@@ -72,12 +72,14 @@ class FirstOrder(Checked, Solver):
         for step in count():
             if self.alpha_schedule is not None:
                 objective.set_alpha(self._scheduled("alpha", step))
-            for course in (next(courses), objective):
-                value, gradient, slope = survey(course, weights)
-                if course is objective or slope > self.tolerance:
-                    break
+            asked = step % 10 == 0  # on a small table, the question takes a fifth of a step
+            value, gradient = survey(course := next(courses), weights)
+            stationary = asked and steepness(penalty, weights, gradient) <= self.tolerance
+            if stationary and course is not objective:
+                value, gradient = survey(course := objective, weights)
+                stationary = steepness(penalty, weights, gradient) <= self.tolerance
             provisional = course is not objective or self.alpha_schedule is not None
-            yield Iterate(weights, value, slope <= self.tolerance, provisional)
+            yield Iterate(weights, value, stationary, provisional)
             lr = vars(self)["lr"] if self.lr_schedule is None else self._scheduled("lr", step)
             direction, rate = self.direction(gradient / scale, memory, step)
             weights = weights - lr * direction
@@ -87,7 +89,8 @@ class FirstOrder(Checked, Solver):
         iterates = self._iterates(objective, warm_start(objective, n_weights))
         patience, tolerance = self.patience if self.tolerance else None, self.tolerance * scale_of(objective)
         result = run_loop(iterates, self.max_iter, patience=patience, tolerance=tolerance, verbose=self.verbose)
-        result.nfev, (result.fun, _, slope) = result.nit, survey(objective, result.x)
+        result.nfev, (result.fun, gradient) = result.nit, survey(objective, result.x)
+        slope = steepness(objective.penalty, result.x, gradient)
         if not result.success and result.nit < self.max_iter and slope <= 100 * self.tolerance:
             result.update(success=True, status=0, message=f"The loss has settled, and the gradient is {slope:.2g}.")
         return result
