@@ -65,7 +65,7 @@ def _merged(label: Array, score: Array, weight: Array | None, slots: Array, tota
     return [np.r_[label[rest], merged % 2 == 1], np.r_[score[rest], usual[merged]], np.r_[own, shared[merged]]]
 
 
-# %% ../nbs/01_foundations/04_hull.ipynb #1537d2a0
+# %% ../nbs/01_foundations/04_hull.ipynb #ffdc7dbc
 def pruned_corners(
     label: Array, score: Array, weight: Array | None, prices: tuple[float, float] | None = None
 ) -> tuple[Array, Array, Array]:
@@ -75,12 +75,12 @@ def pruned_corners(
     low, high = float(score.min()), float(score.max())
     if not 1e-200 < high - low < np.inf:
         return roc_corners(label, score, weight)
-    n_buckets = min(len(score) // 32, 2**15 if prices is None else 2**12)
+    n_buckets = min(len(score) // 32, 2**20 if prices is None else 2**12)
 
     def bucket(values: Array) -> Array:
         return ((high - values) * ((n_buckets - 0.5) / (high - low))).astype(np.int32)
 
-    slots, totals = np.empty(len(score), np.uint16), np.zeros(2 * n_buckets)
+    slots, totals = np.empty(len(score), np.int32), np.zeros(2 * n_buckets)
     for rows in blocks(len(score)):
         slots[rows] = slot = 2 * bucket(score[rows]) + label[rows]
         np.add.at(totals, slot, 1.0 if weight is None else weight[rows])
