@@ -48,7 +48,23 @@ def read_target(y: Any, n: int, pos_label: Any = None) -> tuple[Array, Array, An
     return events, np.sort(y[[events.argmax(), events.argmin()]]), pos_label
 
 
-# %% ../../nbs/05_models/02_base.ipynb #c83c7e95
+# %% ../../nbs/05_models/02_base.ipynb #dc5cfb5d
+def _plainly_valid(X: Any, accepts: Parameters) -> Array | None:
+    """The numbers of an array or frame that is sure to pass the checks `accepts`; else None."""
+    if not accepts.keys() <= {"accept_sparse", "dtype", "ensure_all_finite"}:
+        return None
+    if type(X).__name__ == "DataFrame" and hasattr(X, "to_numpy"):  # pandas or polars
+        if len(X) <= 1000:
+            X = X.to_numpy().copy()
+        elif {str(kind).lower() for kind in set(X.dtypes)} == {"float64"}:
+            X = X.to_numpy()
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.flags.forc
+    if plain and X.dtype.type in np.ravel(accepts.get("dtype", np.float64)).tolist():
+        return X if math.isfinite(np.vdot(flat := X.ravel("K"), flat)) else None
+    return None
+
+
+# %% ../../nbs/05_models/02_base.ipynb #ee8b6667
 class CostClassifier(ClassifierMixin, CostConsumer):
     """The shared behaviour of the cost-sensitive classifiers."""
 
@@ -72,24 +88,12 @@ class CostClassifier(ClassifierMixin, CostConsumer):
         raise NotImplementedError
 
     def _read_features(self, X: Any, reset: bool = False) -> Any:
-        if reset:
-            return validate_data(self, X, **{"skip_check_array": True} if self._is_clean(X) else self.accepts)
-        values, names = X, []
-        if type(X).__name__ == "DataFrame" and hasattr(X, "to_numpy") and len(X) <= 1000:  # pandas or polars
-            values, names = X.to_numpy().copy(), [] if isinstance(X.columns, pd.RangeIndex) else list(X.columns)
-        same_names = names == list(getattr(self, "feature_names_in_", ()))
-        if same_names and self._is_clean(values) and values.shape[1] == self.n_features_in_:
-            return values
-        return validate_data(self, X, reset=False, **self.accepts)
-
-    def _is_clean(self, X: Any) -> bool:
-        """Whether `X` plainly passes scikit-learn's checks, which take longer than a small prediction."""
-        return (
-            type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.flags.forc
-            and self.accepts.keys() <= {"accept_sparse", "dtype", "ensure_all_finite"}
-            and X.dtype.type in np.ravel(self.accepts.get("dtype", np.float64)).tolist()
-            and math.isfinite(np.vdot(flat := X.ravel("K"), flat))
-        )  # fmt: skip
+        if (values := _plainly_valid(X, self.accepts)) is None:
+            return validate_data(self, X, reset=reset, **self.accepts)
+        names = [] if isinstance(columns := getattr(X, "columns", []), pd.RangeIndex) else list(columns)
+        if reset or values.shape[1] != self.n_features_in_ or names != list(getattr(self, "feature_names_in_", ())):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        return values
 
     def _pos_label(self) -> Any:
         return getattr(self, "pos_label", None)

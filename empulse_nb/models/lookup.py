@@ -12,15 +12,17 @@ from ..checks import Array
 from ..kernels import kernel
 
 
-# %% ../../nbs/05_models/30_lookup.ipynb #a935c22c
+# %% ../../nbs/05_models/30_lookup.ipynb #9c442ed0
 @kernel
 def find_bins(X: Array, edges: Array, codes: Array) -> None:
     """Set `codes[j, i]` to the number of `edges[j]` below `X[i, j]`, or to 255 where that is missing."""
     for i in range(X.shape[0]):
         for j in range(X.shape[1]):
             x, code = X[i, j], np.uint64(0)
-            for step in (128, 64, 32, 16, 8, 4, 2, 1):
-                code += np.uint64(step * (edges[j, code + np.uint64(step - 1)] < x))
+            if edges[j, 1] < np.inf:  # a column of zeros and ones needs only the last step
+                for step in (128, 64, 32, 16, 8, 4, 2):
+                    code += np.uint64(step * (edges[j, code + np.uint64(step - 1)] < x))
+            code += np.uint64(edges[j, code] < x)
             codes[j, i] = code if x == x else 255
 
 

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ["RobustCSClassifier"]
 
-# %% ../../nbs/05_models/16_robust.ipynb #895888ef
+# %% ../../nbs/05_models/16_robust.ipynb #da772d20
 import warnings
 from copy import copy
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,12 @@ from .outliers import clean_cost
 from .wrapper import TrainingWrapper, fit_clone, takes_costs
 
 
-# %% ../../nbs/05_models/16_robust.ipynb #b1f2e53e
+# %% ../../nbs/05_models/16_robust.ipynb #422459dd
+@lru_cache
+def _held(cells: tuple[Any, ...]) -> list[str]:
+    return [symbol.name for symbol in parameter_symbols(cells)]
+
+
 def _payers(metric: Any, marked_only: bool) -> dict[str, set[bool]]:
     """For each symbol, or each marked one, the classes whose costs hold it. True is the event."""
     if isinstance(metric, MixtureMetric):
@@ -31,10 +37,12 @@ def _payers(metric: Any, marked_only: bool) -> dict[str, set[bool]]:
                 for name in (name for name, target in part.signature.names.items() if target == symbol):
                     found[name] = found.get(name, set()) | classes
         return found
+    names = metric._cost_matrix.outlier_sensitive if marked_only else COST_NAMES
     tp, tn, fp, fn = metric.cells
-    held = {event: set(map(str, parameter_symbols(cells))) for event, cells in ((True, (tp, fn)), (False, (tn, fp)))}
-    names = metric.cost_matrix.outlier_sensitive if marked_only else COST_NAMES
-    return {name: {event for event in held if name in held[event]} for name in names}
+    return {
+        name: {event for event, cells in ((True, (tp, fn)), (False, (tn, fp))) if name in _held(cells)}
+        for name in names
+    }
 
 
 # %% ../../nbs/05_models/16_robust.ipynb #5371faef
