@@ -23,7 +23,7 @@ def evolving(n_jobs: int = 1) -> dict[str, Any]:
         "CSForest of 20": models.CSForestClassifier(20, random_state=0, n_jobs=n_jobs),
         "ProfLogit, 60 generations": models.ProfLogitClassifier(optimizer=genetic),
         "ProfTree, 30 generations": models.ProfTreeClassifier(max_iter=30, random_state=0, n_jobs=n_jobs),
-        "ProfSR, 3 generations": models.ProfSRClassifier(max_iter=3, random_state=0, n_jobs=n_jobs),
+        "ProfSR, 5 generations": models.ProfSRClassifier(max_iter=5, random_state=0, n_jobs=n_jobs),
     }
 
 

@@ -22,11 +22,13 @@ __all__ = [
     "suggest",
     "check_choice",
     "check_number",
+    "as_generator",
+    "as_random_state",
     "UnsupportedError",
     "RequestSetter",
 ]
 
-# %% ../nbs/01_foundations/01_checks.ipynb #d482a0af
+# %% ../nbs/01_foundations/01_checks.ipynb #39b41121
 import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -36,7 +38,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils._metadata_requests import RequestMethod
 
 # %% ../nbs/01_foundations/01_checks.ipynb #227dd4e6
@@ -194,6 +196,28 @@ def check_number(value: Any, name: str, interval: str = "[0, inf)", *, integer: 
         raise ValueError(
             f"{name}={value!r} is not allowed. Pass {'an integer' if integer else 'a number'} in {interval}."
         )
+
+
+# %% ../nbs/01_foundations/01_checks.ipynb #79a57965
+def _seeded(make: Callable[[Any], Any], random_state: Any) -> Any:
+    try:
+        return make(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state={random_state!r} is not allowed. Pass None, an integer from 0 up, or a NumPy Generator."
+        ) from None
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """A `Generator` from None, a seed, a `Generator` or a `RandomState`."""
+    older = isinstance(random_state, np.random.RandomState)
+    return _seeded(np.random.default_rng, random_state.randint(2**31, size=4) if older else random_state)
+
+
+def as_random_state(random_state: Any) -> np.random.RandomState:
+    """A `RandomState` from the same."""
+    newer = isinstance(random_state, np.random.Generator)
+    return _seeded(check_random_state, random_state.integers(2**32) if newer else random_state)
 
 
 # %% ../nbs/01_foundations/01_checks.ipynb #bc591be7

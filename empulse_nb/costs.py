@@ -41,7 +41,7 @@ def average(values: Array, weight: Array | None = None) -> float:
     return float(values.sum(dtype=float) if weight is None else values @ weight) / total_weight(values, weight)
 
 
-# %% ../nbs/01_foundations/02_costs.ipynb #d0ceb08c
+# %% ../nbs/01_foundations/02_costs.ipynb #3fd21129
 class Costs(NamedTuple):
     """What each outcome costs: one number for all rows, or one for each. A benefit is negative."""
 
@@ -54,6 +54,11 @@ class Costs(NamedTuple):
     def per_row(self) -> bool:
         """Whether any cost differs between rows."""
         return np.ndarray in map(type, self)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The four costs under the names that models and metrics take."""
+        return {f"{cell}_cost": cost for cell, cost in self._asdict().items()}
 
     def gain(self, y: Array) -> Array:
         """The gain Δ from acting on each row, given its label; given its risk, the expected gain."""

@@ -5,17 +5,16 @@
 # %% auto #0
 __all__ = ["Sampler", "CostSensitiveSampler", "BiasResampler", "BiasRelabler"]
 
-# %% ../nbs/05_models/60_samplers.ipynb #c404d3c8
+# %% ../nbs/05_models/60_samplers.ipynb #ded059dd
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from .checks import Array, as_weights, check_choice, check_number, select_rows
+from .checks import Array, as_random_state, as_weights, check_choice, check_number, select_rows
 from .metrics.metric import BaseMetric
 from .models.base import n_rows, read_target
 from .models.calibration import log_odds
@@ -52,7 +51,7 @@ class Sampler(BaseSampler):
         return select_rows(X, rows), select_rows(y, rows)
 
 
-# %% ../nbs/05_models/60_samplers.ipynb #d0f8914d
+# %% ../nbs/05_models/60_samplers.ipynb #bb7d2b04
 class CostSensitiveSampler(Sampler, CostConsumer):
     """Samples rows in proportion to |Δ|, each labelled with its cheaper decision. See `sample_indices_` for which."""
 
@@ -77,7 +76,7 @@ class CostSensitiveSampler(Sampler, CostConsumer):
     def _rows(self, stake: Array) -> Array:
         share = np.minimum(stake / (np.quantile(stake, self.percentile_threshold) or stake.max()), 1)
         if self.method == "rejection sampling":
-            return np.flatnonzero(check_random_state(self.random_state).uniform(size=len(share)) < share)
+            return np.flatnonzero(as_random_state(self.random_state).uniform(size=len(share)) < share)
         copies = np.ceil(share / self.oversampling_norm * (1 - 1e-12))
         if copies.sum() > max(1e8, 10 * len(share)):
             raise ValueError(f"Oversampling would give {copies.sum():.3g} rows. Raise oversampling_norm.")

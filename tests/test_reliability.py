@@ -135,3 +135,18 @@ def test_ctrl_c_waits_until_xgboost_has_read_the_table(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         refit(model)
     assert not hasattr(model, "classes_")
+
+
+SEEDED = [name for name, model in CLASSIFIERS.items() if "random_state" in model.get_params(deep=False)]
+
+
+@pytest.mark.parametrize("name", SEEDED)
+@pytest.mark.parametrize("source", [np.random.default_rng, np.random.RandomState])
+def test_either_kind_of_numpy_generator_is_a_seed(name, source):
+    model = clone(CLASSIFIERS[name])
+    if "validation_fraction" in model.get_params():
+        model.set_params(validation_fraction=0.3)
+    first, second = (make.answers(make.fit(clone(model).set_params(random_state=source(1)))) for _ in range(2))
+    assert first == second
+    with pytest.raises(ValueError, match="random_state='one' is not allowed"):
+        make.fit(model.set_params(random_state="one"))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Backend", "Dataset", "check_backend", "make_dataset"]
 
-# %% ../../nbs/01_foundations/13_dataset.ipynb #4e026ba1
+# %% ../../nbs/01_foundations/13_dataset.ipynb #3f063273
 import inspect
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -16,12 +16,12 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from ..checks import Array, Value, check_choice, take_rows
-from ..cost_matrix import CELLS, CostMatrix
+from ..checks import Array, Value, as_random_state, check_choice, take_rows
+from ..cost_matrix import CostMatrix
 from ..formulas import compile_formulas
 
 
-# %% ../../nbs/01_foundations/13_dataset.ipynb #e0447fb4
+# %% ../../nbs/01_foundations/13_dataset.ipynb #debe76e7
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Features and labels, with a cost matrix and the values of its per-row parameters."""
@@ -41,7 +41,7 @@ class Dataset:
         """The matrix worked out as `tp_cost`, `tn_cost`, `fp_cost` and `fn_cost`, for any model or metric."""
         parameters = self.cost_matrix.signature().resolve(self.instance_costs)
         costs = compile_formulas(self.cost_matrix.cells).expected(parameters)
-        return {f"{cell}_cost": cost for cell, cost in zip(CELLS, costs)}
+        return costs.keywords
 
     def numeric(self) -> Self:
         """The same rows as NumPy arrays, with a 0/1 column for each category. Call it before `split`."""
@@ -54,9 +54,8 @@ class Dataset:
     def split(self, test_size: float = 0.3, *, random_state: Any = 0) -> tuple[Self, Self]:
         """A training set and a test set with equal shares of events. Each row keeps its costs."""
         y = np.asarray(self.target)
-        parts = train_test_split(
-            self.data, self.target, np.arange(len(y)), test_size=test_size, random_state=random_state, stratify=y
-        )
+        rows, rng = np.arange(len(y)), as_random_state(random_state)
+        parts = train_test_split(self.data, self.target, rows, test_size=test_size, random_state=rng, stratify=y)
         return self._part(*parts[::2]), self._part(*parts[1::2])
 
     def _part(self, data: Any, target: Any, rows: Array) -> Self:

@@ -5,28 +5,27 @@
 # %% auto #0
 __all__ = ["make_churn", "make_fraud"]
 
-# %% ../../nbs/01_foundations/15_generated.ipynb #4a73afe2
+# %% ../../nbs/01_foundations/15_generated.ipynb #013a9674
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.utils import check_random_state
 
-from ..checks import check_number
+from ..checks import as_random_state, check_number
 from .base import Backend, Dataset, make_dataset
 from ..recipes import churn_matrix, fraud_matrix
 
 
-# %% ../../nbs/01_foundations/15_generated.ipynb #0e12f7d8
+# %% ../../nbs/01_foundations/15_generated.ipynb #1991244b
 def make_churn(n_samples: int = 5000, *, random_state: Any = 0, backend: Backend = "pandas") -> Dataset:
     """Invented subscribers, about 15% of whom leave, with their `true_probability` of leaving.
 
     The costs are those of `churn_matrix`: an offer of 40 and a contact of 5, against each customer's `clv`.
     """
     check_number(n_samples, "n_samples", "[1, inf)", integer=True)
-    rng, n = check_random_state(random_state), n_samples
+    rng, n = as_random_state(random_state), n_samples
     x = pd.DataFrame({"tenure": rng.gamma(2, 12, n).round(), "monthly_fee": rng.lognormal(3.5, 0.6, n).round(2)})
     x["usage"], x["support_calls"] = rng.normal(20, 5, n).clip(0).round(1), rng.poisson(1, n)
     x["contract_months_left"], x["age"] = rng.randint(0, 13, n), rng.randint(18, 80, n)
@@ -38,14 +37,14 @@ def make_churn(n_samples: int = 5000, *, random_state: Any = 0, backend: Backend
     return replace(dataset, true_probability=risk)
 
 
-# %% ../../nbs/01_foundations/15_generated.ipynb #eec5e410
+# %% ../../nbs/01_foundations/15_generated.ipynb #b0142d21
 def make_fraud(n_samples: int = 10_000, *, random_state: Any = 0, backend: Backend = "pandas") -> Dataset:
     """Invented card payments, about 4% of them fraud, with their `true_probability` of being so.
 
     The costs are those of `fraud_matrix`: an investigation of 10, against each payment's `amount`.
     """
     check_number(n_samples, "n_samples", "[1, inf)", integer=True)
-    rng, n = check_random_state(random_state), n_samples
+    rng, n = as_random_state(random_state), n_samples
     x = pd.DataFrame({"amount": rng.lognormal(4, 1.2, n).round(2), "hour": rng.randint(0, 24, n)})
     x["distance"], x["recent_payments"] = rng.lognormal(2, 1.2, n).round(1), rng.poisson(1.5, n)
     x["new_device"], x["card_age"] = rng.binomial(1, 0.12, n), rng.randint(1, 61, n)

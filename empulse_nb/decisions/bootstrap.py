@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Interval", "bootstrap_interval", "bootstrap_difference", "decision_intervals"]
 
-# %% ../../nbs/03_decisions/03_bootstrap.ipynb #76e70d71
+# %% ../../nbs/03_decisions/03_bootstrap.ipynb #2fb1e43b
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 from sklearn.exceptions import UndefinedMetricWarning
 
-from ..checks import Array, as_column, as_weights, blocks, check_number, take_rows
+from ..checks import Array, as_column, as_generator, as_weights, blocks, check_number, take_rows
 from ..curves import as_counts
 from .selection import check_no_clash, read_policy, row_costs
 from ..metrics.metric import BaseMetric
@@ -51,7 +51,7 @@ def _interval(values: Array, confidence: float) -> Interval:
     return Interval(estimate, *ends.tolist())
 
 
-# %% ../../nbs/03_decisions/03_bootstrap.ipynb #797fd01a
+# %% ../../nbs/03_decisions/03_bootstrap.ipynb #9ffb2c4a
 def _units(n: int, sample_weight: ArrayLike | None, confidence: float, n_resamples: int) -> tuple[Array, Array | None]:
     """Check the settings. Return the rows to draw from, and any weights that travel with them."""
     check_number(confidence, "confidence", "(0, 1)")
@@ -66,7 +66,7 @@ def _units(n: int, sample_weight: ArrayLike | None, confidence: float, n_resampl
 
 def _samples(units: Array, y: Array, n_resamples: int, random_state: Any) -> Iterator[Array]:
     """The rows as they are, and then each resample. One that has lost a class is drawn again."""
-    rng, first = np.random.default_rng(random_state), y == y[units[0]]
+    rng, first = as_generator(random_state), y == y[units[0]]
     two_classes = len(pd.unique(y[units])) == 2
     yield units
     while n_resamples:
@@ -144,7 +144,7 @@ def bootstrap_difference(
     return _interval(values[:, 0] - values[:, 1], confidence)
 
 
-# %% ../../nbs/03_decisions/03_bootstrap.ipynb #6b6dbe70
+# %% ../../nbs/03_decisions/03_bootstrap.ipynb #fc966387
 def _resampled_sums(table: Array, n_resamples: int, rng: np.random.Generator) -> Array:
     """The sums of the rows of `table`, as it is and for each resample of its columns."""
     if table.shape[1] > 4000:
@@ -176,7 +176,7 @@ def decision_intervals(
     policies = [np.zeros_like(y), np.ones_like(y), *policies]
     table = np.array([np.ones(len(y)), *(row_costs(matrix, y, acts) for acts in policies)])
     table = (table if weight is None else table * weight).take(units, axis=1)
-    n, nobody, everyone, *paid = _resampled_sums(table, n_resamples, np.random.default_rng(random_state))
+    n, nobody, everyone, *paid = _resampled_sums(table, n_resamples, as_generator(random_state))
     base = np.minimum(nobody, everyone)
     savings = (base - paid) / np.where(base == 0, np.nan, np.abs(base))
     rows = [

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["profit_distribution", "sensitivity"]
 
-# %% ../../nbs/03_decisions/04_sensitivity.ipynb #8e38d62e
+# %% ../../nbs/03_decisions/04_sensitivity.ipynb #3e077128
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -15,7 +15,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
-from ..checks import Array, UnsupportedError, as_value, as_vector, as_weights, check_choice, check_number
+from empulse_nb.checks import (
+    Array,
+    UnsupportedError,
+    as_generator,
+    as_value,
+    as_vector,
+    as_weights,
+    check_choice,
+    check_number,
+)
 from ..costs import Costs, average
 from .selection import check_no_clash, read_policy, row_costs
 from ..metrics.loss import Loss
@@ -24,7 +33,7 @@ from ..metrics.mixtures import MixtureLoss
 from ..metrics.named import as_metric
 
 
-# %% ../../nbs/03_decisions/04_sensitivity.ipynb #86daebdc
+# %% ../../nbs/03_decisions/04_sensitivity.ipynb #9c08269a
 def _draw_profits(loss: Loss, acts: Array, n: int, rng: np.random.Generator) -> Array:
     if isinstance(loss, MixtureLoss):
         shares = np.array(loss.shares)
@@ -51,7 +60,7 @@ def profit_distribution(
     check_number(n_draws, "n_draws", "[1, 1e7]", integer=True)
     y, _, (acts,) = read_policy(y_true, {"y_pred": y_pred}, loss, parameters, pos_label)
     bound = as_metric(loss).bind(y, parameters, as_weights(sample_weight, len(y)))
-    return _draw_profits(bound, acts, n_draws, np.random.default_rng(random_state))
+    return _draw_profits(bound, acts, n_draws, as_generator(random_state))
 
 
 # %% ../../nbs/03_decisions/04_sensitivity.ipynb #c02073f0

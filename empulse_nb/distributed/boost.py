@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["DaskCSBoostClassifier"]
 
-# %% ../../nbs/06_distributed/04_boost.ipynb #14edd89c
+# %% ../../nbs/06_distributed/04_boost.ipynb #7062bc05
 from collections.abc import Callable
 from concurrent.futures import Future as Outcome
 from concurrent.futures import wait
@@ -19,9 +19,9 @@ import dask.array as da
 import numpy as np
 from dask import is_dask_collection
 from dask.distributed import Future, get_client
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import _safe_indexing
 
-from ..checks import Array, UnsupportedError
+from ..checks import Array, UnsupportedError, as_random_state
 from .partitions import Part, as_array, each, fetch, present, total
 from .twin import Table, Twin, as_table
 from ..models.boost import CSBoostClassifier, as_rows
@@ -97,7 +97,7 @@ def _watching_workers(train: Callable[[], Any], blocks: list[Future]) -> Any:
     return outcome.result()
 
 
-# %% ../../nbs/06_distributed/04_boost.ipynb #de99085f
+# %% ../../nbs/06_distributed/04_boost.ipynb #744f7e13
 def _share(part: Part, seed: int, fraction: float, held: bool) -> Part | None:
     rows = np.flatnonzero((np.random.default_rng(seed).random(len(part.loss.y)) < fraction) == held)
     return Part(_safe_indexing(part.data, rows), part.loss.take(rows)) if len(rows) else None
@@ -139,7 +139,7 @@ class DaskCSBoostClassifier(Twin, CSBoostClassifier):
         if not isinstance(loss, Table):
             return super()._hold_out(X, loss, watched, fit_params)
         if self.validation_fraction:
-            seeds = check_random_state(self.random_state).randint(2**31, size=len(loss.parts)).tolist()
+            seeds = as_random_state(self.random_state).randint(2**31, size=len(loss.parts)).tolist()
             sides = (each(_share, loss.parts, seeds, fraction=self.validation_fraction, held=h) for h in (False, True))
             loss, held = (
                 as_table(present(side, "validation_fraction leaves one side without rows. Change it."))

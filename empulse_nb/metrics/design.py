@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ["Design", "Stored"]
 
-# %% ../../nbs/02_metrics/03_design.ipynb #13fa0719
+# %% ../../nbs/02_metrics/03_design.ipynb #98a70365
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from ..checks import Array, Value, blocks, select_rows
+from ..threads import in_threads
 
 
 # %% ../../nbs/02_metrics/03_design.ipynb #f58d10e8
@@ -25,7 +25,7 @@ def _moments(X: Array, share: Array) -> Array:
         return np.array([share @ X, share[0] * np.einsum("i...,i...->...", X, X) if equal else share @ np.square(X)])
 
 
-# %% ../../nbs/02_metrics/03_design.ipynb #15c58218
+# %% ../../nbs/02_metrics/03_design.ipynb #7e549ea0
 @dataclass(frozen=True, eq=False)
 class Design:
     """The matrix [1, (X − centre) / units], stored only if small. Weights have the intercept first, if any."""
@@ -44,10 +44,7 @@ class Design:
 
     def _blocks(self, job: Callable[[slice], Any]) -> list[Any]:
         parts = blocks(self.X.shape[0], max(2**16 // self.X.shape[1], 64))
-        if self.n_threads == 1 or len(parts) < 16:
-            return [job(rows) for rows in parts]
-        with ThreadPoolExecutor(self.n_threads) as pool:
-            return list(pool.map(job, parts))
+        return in_threads(job, parts, self.n_threads if len(parts) >= 16 else 1)
 
     @property
     def _whole(self) -> bool:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Committee", "clear_winner", "AutoCSClassifier"]
 
-# %% ../../nbs/05_models/72_auto.ipynb #610cbacb
+# %% ../../nbs/05_models/72_auto.ipynb #1900e2f2
 import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -14,10 +14,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..checks import Array, blocks, check_choice, check_number
+from ..checks import Array, as_random_state, blocks, check_choice, check_number
 from ..costs import Costs
 from ..curves import as_counts
 from ..decisions import decision_intervals
@@ -84,7 +83,7 @@ def clear_winner(decisions: dict[str, Array], gain: Array, weight: Array) -> str
     return max(["blend", *decisions], key=safe_lead)
 
 
-# %% ../../nbs/05_models/72_auto.ipynb #544c2bfd
+# %% ../../nbs/05_models/72_auto.ipynb #5c83ed0e
 class AutoCSClassifier(CostClassifier):
     """Cross-validates a few models on a raw table, and decides with their blend or with a clear winner.
 
@@ -143,7 +142,7 @@ class AutoCSClassifier(CostClassifier):
         table, loss, weight = table[weight > 0], loss.reweighted(weight > 0, weight[weight > 0]), weight[weight > 0]
         if not 0 < (rate := np.average(loss.y, weights=weight)) < 1:
             raise ValueError("sample_weight leaves one class only. Give weight to rows of both classes.")
-        seed = check_random_state(self.random_state or 0).randint(2**31 - 1)
+        seed = as_random_state(self.random_state or 0).randint(2**31 - 1)
         self.committee_ = Committee(self._names(loss), loss.scale, floor=min(rate, 1 - rate) / 30)
         margins = np.empty((len(table), len(self.committee_.names)))
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # the leaderboard judges each candidate
@@ -163,8 +162,7 @@ class AutoCSClassifier(CostClassifier):
         self.best_name_ = clear_winner(decisions, loss.gain, weight)
         weights, self.intercept_ = lines.get(self.best_name_, lines["blend"])
         self.weights_ = pd.Series(weights, list(curves))
-        costs = {f"{cell}_cost": cost for cell, cost in loss.costs._asdict().items()}
-        board = decision_intervals(loss.y, decisions, sample_weight=weight, **costs)
+        board = decision_intervals(loss.y, decisions, sample_weight=weight, **loss.costs.keywords)
         self.leaderboard_ = board.sort_values("profit", ascending=False, kind="stable")
 
     def _margin(self, X: Array) -> Array:

@@ -5,37 +5,38 @@
 # %% auto #0
 __all__ = ["MISSING", "find_edges", "Bins", "bin_features"]
 
-# %% ../../nbs/05_models/31_bins.ipynb #1b3af9ff
+# %% ../../nbs/05_models/31_bins.ipynb #18564dd1
 from typing import NamedTuple
 
 import numpy as np
 
 from ..checks import Array
+from ..threads import in_threads
 
-# %% ../../nbs/05_models/31_bins.ipynb #8d16cbdb
+# %% ../../nbs/05_models/31_bins.ipynb #987b69e5
 MISSING = 255  # the bin of a missing value, and the number of other bins
 
 
 def find_edges(column: Array, weight: Array | None = None) -> Array:
     """At most 254 increasing thresholds that part the known values of `column` into bins of similar weight."""
-    known = ~np.isnan(column)
     if weight is None:
-        values, mass = np.unique(column[known], return_counts=True)
+        values = np.sort(column)  # missing values come last
     else:
-        known &= weight > 0
-        values, index = np.unique(column[known], return_inverse=True)
-        mass = np.bincount(index, weight[known])
-    last = np.arange(len(values) - 1)  # the last value of each bin
-    if len(values) > MISSING:
+        rows = np.flatnonzero(weight)
+        values = column[rows := rows[column[rows].argsort()]]
+    last = np.flatnonzero(values[1:] > values[:-1])  # the last row of each bin
+    if len(last) >= MISSING:
+        ends = np.append(last + 1, np.count_nonzero(~np.isnan(values)))
+        mass = np.diff(ends if weight is None else weight[rows].cumsum()[ends - 1], prepend=0)
         below = np.minimum(mass, mass.sum() / MISSING).cumsum()
         quantiles = below[-1] * (np.arange(1, MISSING) - 1e-6) / MISSING  # just short, so rounding breaks no tie
-        last = np.unique(below[:-2].searchsorted(quantiles))
+        last = last[np.unique(below[:-2].searchsorted(quantiles))]
     low, high = values[last].astype(float), values[last + 1].astype(float)
     middle = low / 2 + high / 2
     return np.where(middle < high, middle, low)
 
 
-# %% ../../nbs/05_models/31_bins.ipynb #f2b1e91b
+# %% ../../nbs/05_models/31_bins.ipynb #5ff502c2
 class Bins(NamedTuple):
     """A binned table: `codes[j, i] <= b` exactly where `X[i, j] <= edges[j, b]`. Missing values have code `MISSING`."""
 
@@ -45,13 +46,13 @@ class Bins(NamedTuple):
     has_missing: Array  # and whether it has missing ones
 
 
-def bin_features(X: Array, weight: Array | None = None) -> Bins:
+def bin_features(X: Array, weight: Array | None = None, n_threads: int = 1) -> Bins:
     """Bin each column of a float array. Rows of weight zero get a bin, but do not move the edges."""
     from empulse_nb.models.lookup import find_bins
 
     codes, edges = np.empty(X.shape[::-1], np.uint8), np.full((X.shape[1], MISSING), np.inf)
-    for padded, column in zip(edges, X.T):
-        found = find_edges(np.ascontiguousarray(column), weight)
+    columns = in_threads(lambda j: find_edges(X[:, j], weight), range(len(edges)), n_threads)
+    for padded, found in zip(edges, columns):
         padded[: len(found)] = found
     find_bins(X, edges, codes)
     return Bins(codes, edges, np.isfinite(edges).sum(axis=1) + 1, codes.max(axis=1) == MISSING)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["booster_features", "as_rows", "in_money", "read_fit_params", "CSBoostClassifier"]
 
-# %% ../../nbs/05_models/12_boost.ipynb #5b1eda29
+# %% ../../nbs/05_models/12_boost.ipynb #793941fe
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -17,7 +17,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from ..checks import Array, as_column, as_weights, check_number
+from ..checks import Array, as_column, as_random_state, as_weights, check_number
 from ..metrics.loss import Loss
 from ..metrics.metric import BaseMetric
 from .base import CostClassifier, n_rows
@@ -74,7 +74,7 @@ def read_fit_params(fit_params: dict[str, Any] | None) -> tuple[dict[str, Any], 
     return fit_params, [(*s, {})[:3] for s in sets]
 
 
-# %% ../../nbs/05_models/12_boost.ipynb #c6bdce2e
+# %% ../../nbs/05_models/12_boost.ipynb #fdaf9feb
 class CSBoostClassifier(CostClassifier):
     """Gradient-boosted trees that minimise expected cost, or any `loss` with a gradient.
 
@@ -169,7 +169,7 @@ class CSBoostClassifier(CostClassifier):
                 )
             kept, held = train_test_split(
                 np.arange(len(loss.y)), test_size=self.validation_fraction, stratify=loss.gain > 0,
-                random_state=self.random_state,
+                random_state=as_random_state(self.random_state),
             )  # fmt: skip
             watched = [*watched, _take(held, X, loss, {})[:2]]
             X, loss, fit_params = _take(kept, X, loss, fit_params)

@@ -5,22 +5,21 @@
 # %% auto #0
 __all__ = ["deal_folds", "log_odds", "Platt", "Calibrated"]
 
-# %% ../../nbs/05_models/20_calibration.ipynb #3d795971
+# %% ../../nbs/05_models/20_calibration.ipynb #b6e7d09b
 from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
 
-from ..checks import Array
+from ..checks import Array, as_random_state
 
 
-# %% ../../nbs/05_models/20_calibration.ipynb #deab4f4a
+# %% ../../nbs/05_models/20_calibration.ipynb #025df6ca
 def deal_folds(events: Array, n_folds: int, random_state: Any, weight: Array | None) -> Iterator[tuple[Array, Array]]:
     """The training and held-out rows of stratified folds, without rows of weight zero. `None` seeds them with 0."""
-    rows = check_random_state(random_state or 0).permutation(len(events))
+    rows = as_random_state(random_state or 0).permutation(len(events))
     rows = rows if weight is None else rows[weight[rows] > 0]
     classes = rows[events[rows]], rows[~events[rows]]
     fold, alone = np.full(len(events), -1), np.zeros(len(events), bool)

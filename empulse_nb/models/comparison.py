@@ -62,7 +62,7 @@ def _by_name(models: Any) -> dict[Any, Any]:
     return {f"{k} {i + 1}" if kinds.count(k) > 1 else k: model for i, (k, model) in enumerate(zip(kinds, models))}
 
 
-# %% ../../nbs/05_models/73_comparison.ipynb #99e7e120
+# %% ../../nbs/05_models/73_comparison.ipynb #4ae816e3
 def compare(
     models: Mapping[Any, Any] | Iterable[Any],  # classifiers or pipelines, by name or in a list
     X: Any,
@@ -87,7 +87,7 @@ def compare(
     events, labels, event = read_target(y, n := n_rows(X), pos_label)
     y, weight = labels[(events == (labels[1] == event)) * 1], as_weights(sample_weight, n)
     costs = {k: read_column(X, v) if isinstance(v, str) else as_value(v, k, n) for k, v in costs.items()}
-    plain = {f"{cell}_cost": cost for cell, cost in as_metric(loss).costs(costs, n)._asdict().items()}
+    plain = as_metric(loss).costs(costs, n).keywords
     models = _by_name(models)
     if taken := models.keys() & {"nobody", "everyone", "calibrated Bayes rule"}:
         raise ValueError(f"models uses the names {sorted(taken)}, which belong to the yardsticks. Choose others.")

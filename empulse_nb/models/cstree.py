@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["CRITERIA", "default_decrease", "read_size", "counted", "CSTreeClassifier"]
 
-# %% ../../nbs/05_models/36_cstree.ipynb #0c759240
+# %% ../../nbs/05_models/36_cstree.ipynb #f154dac4
 import math
 from collections.abc import Mapping
 from numbers import Integral
@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils import Bunch, check_random_state
+from sklearn.utils import Bunch
 
-from ..checks import Array, check_choice, check_number
+from ..checks import Array, as_random_state, check_choice, check_number
 from ..curves import as_counts
 from ..metrics.loss import Loss
 from ..metrics.metric import BaseMetric
@@ -72,7 +72,7 @@ def counted(loss: Loss) -> tuple[Array, Array]:
     return count, loss.gain * (loss.n_samples / count.sum())
 
 
-# %% ../../nbs/05_models/36_cstree.ipynb #c80bd7cc
+# %% ../../nbs/05_models/36_cstree.ipynb #3c7372a6
 class CSTreeClassifier(TreeModel):
     """A decision tree that splits on money, and takes the cheaper decision in each leaf. Accepts missing values.
 
@@ -144,7 +144,7 @@ class CSTreeClassifier(TreeModel):
         self.tree_ = prune(tree, self.ccp_alpha) if self.ccp_alpha else tree
 
     def _fit(self, X: Any, loss: Loss) -> None:
-        seed = check_random_state(self.random_state).randint(1, 2**31 - 1)
+        seed = as_random_state(self.random_state).randint(1, 2**31 - 1)
         self._grow(bin_features(X, loss.weight), loss.y, *counted(loss), seed)
 
     _fit_constant = _fit

@@ -85,7 +85,7 @@ class CSForestClassifier(Ensemble):
         return hstack(paths, "csr"), np.cumsum([0] + [path.shape[1] for path in paths])
 
 
-# %% ../../nbs/05_models/39_forest.ipynb #2fd0dd17
+# %% ../../nbs/05_models/39_forest.ipynb #838984db
 class CSBaggingClassifier(Ensemble, CostInheritor):
     """Copies of `estimator`, by default a deep `CSTreeClassifier`, trained on resamples of the rows and columns."""
 
@@ -143,7 +143,7 @@ class CSBaggingClassifier(Ensemble, CostInheritor):
         elif self.loss is None:
             costs = dict(part.values)
         else:  # our loss overrides the member's, which gets the four costs that it works out to
-            costs = {f"{cell}_cost": cost for cell, cost in part.costs._asdict().items()}
+            costs = part.costs.keywords
             inner.set_params(**{name: None for name, v in inner.get_params().items() if isinstance(v, BaseMetric)})
         member = fit_clone(member, X[rows], self._labels(y[rows]), costs | {"sample_weight": weight}, self.pos_label_)
         if with_costs and final_step(member)._for_predict({k: v for k, v in costs.items() if np.ndim(v)}):

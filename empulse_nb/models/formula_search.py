@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ["Judge", "polynomials", "Search", "leaders", "ParetoPoint", "fitted", "pareto_front"]
 
-# %% ../../nbs/05_models/44_formula_search.ipynb #e10bb168
-from collections.abc import Iterator, Sequence
+# %% ../../nbs/05_models/44_formula_search.ipynb #fb79b22b
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,18 +16,18 @@ import numpy as np
 from ..checks import Array, blocks
 from ..metrics.loss import Loss
 from .breeding import Breeder, tune
-from .proftree import Threads
 from .programs import Genes, Program, run
 from ..optimizers.evolution import Population, elitist, evolve, tournament
 from ..optimizers.population import population_scorer
+from ..threads import in_threads
 
 
-# %% ../../nbs/05_models/44_formula_search.ipynb #7b237f93
+# %% ../../nbs/05_models/44_formula_search.ipynb #4b2f558a
 class Judge:
     """Gives formulas of the columns `z` their loss in units of `scale`, and remembers it in `seen`."""
 
-    def __init__(self, z: Array, loss: Loss, scale: float, threads: Threads) -> None:
-        self.z, self.loss, self.scale, self.threads = z, loss, scale, threads
+    def __init__(self, z: Array, loss: Loss, scale: float, n_threads: int = 1) -> None:
+        self.z, self.loss, self.scale, self.n_threads = z, loss, scale, n_threads
         self.score = population_scorer(loss)
         self.seen: dict[Genes, float] = {}
 
@@ -43,17 +43,25 @@ class Judge:
         losses[valid] = self.score(np.arcsinh(outputs[valid], dtype=float) if self.loss.ranking else outputs[valid])
         return np.fmin(losses / self.scale, np.inf).round(10)  # an undefined loss becomes infinite
 
+    def _in_blocks(self, work: Callable[[slice], Array], n: int) -> list[float]:
+        parts = in_threads(work, blocks(n, max(2**17 // self.z.shape[1], 1)), self.n_threads)
+        return [loss for part in parts for loss in part.tolist()]
+
     def trials(self, genes: Genes) -> Array:
         """The losses of one formula whose constants are columns of values to try."""
-        return self._losses([genes], [...], max(np.size(gene) for gene in genes))
+
+        def work(some: slice) -> Array:
+            part = tuple(gene[some] if type(gene) is np.ndarray else gene for gene in genes)
+            return self._losses([part], [...], max(map(np.size, part)))
+
+        return np.array(self._in_blocks(work, max(map(np.size, genes))))
 
     def __call__(self, formulas: Any) -> Array:
-        def work(some: Sequence[Genes]) -> Array:
-            return self._losses(some, range(len(some)), len(some))
+        def work(some: slice) -> Array:
+            return self._losses(part := new[some], range(len(part)), len(part))
 
         new = [genes for genes in dict.fromkeys(formulas) if genes not in self.seen]
-        for block in blocks(len(new), self.threads.n * max(2**17 // self.z.shape[1], 1)):
-            self.seen.update(zip(new[block], self.threads.share(work, new[block]).tolist()))
+        self.seen.update(zip(new, self._in_blocks(work, len(new))))
         return np.array([self.seen[genes] for genes in formulas])
 
 
@@ -78,7 +86,7 @@ def polynomials(z: Array, gain: Array, intercept: bool) -> Iterator[Genes]:
         yield ("add",) * (len(summands) - 1) + tuple(gene for summand in summands for gene in summand)
 
 
-# %% ../../nbs/05_models/44_formula_search.ipynb #50930ade
+# %% ../../nbs/05_models/44_formula_search.ipynb #3975182e
 @dataclass
 class Search:
     """The evolution of formulas. `judge` sees all rows, and `current` those of the latest generation."""
@@ -104,7 +112,9 @@ class Search:
         return np.fromiter([*starts, *(breeder.formula() for _ in range(size - len(starts)))], object)
 
     def _on_rows(self, rows: Array) -> Judge:
-        return Judge(self.judge.z.take(rows, axis=1), self.judge.loss.take(rows), self.judge.scale, self.judge.threads)
+        return Judge(
+            self.judge.z.take(rows, axis=1), self.judge.loss.take(rows), self.judge.scale, self.judge.n_threads
+        )
 
     def _evaluate(self, formulas: Array) -> Array:
         self.current, self.left_out, n = self.judge, None, self.judge.z.shape[1]

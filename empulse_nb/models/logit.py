@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ["logit_objective_for", "CSLogitClassifier"]
 
-# %% ../../nbs/05_models/04_logit.ipynb #75fa8183
+# %% ../../nbs/05_models/04_logit.ipynb #1b34db1b
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 from sklearn.base import clone
@@ -26,6 +25,7 @@ from .base import CostClassifier
 from ..optimizers.base import Optimizer, Solver
 from ..optimizers.function import FunctionOptimizer
 from ..optimizers.lbfgsb import LBFGSBOptimizer
+from ..threads import count_threads
 
 
 # %% ../../nbs/05_models/04_logit.ipynb #9f1c0cf3
@@ -41,7 +41,7 @@ def logit_objective_for(design: Design, loss: Loss, C: float, l1_ratio: float, g
     )  # fmt: skip
 
 
-# %% ../../nbs/05_models/04_logit.ipynb #cb7bf108
+# %% ../../nbs/05_models/04_logit.ipynb #5107833d
 class CSLogitClassifier(CostClassifier):
     """Logistic regression that minimises expected cost, or any other `loss`, plus an elastic-net penalty.
 
@@ -102,7 +102,7 @@ class CSLogitClassifier(CostClassifier):
         return optimizer
 
     def _design(self, X: Any) -> Design:
-        return Design(X, bool(self.fit_intercept), n_threads=effective_n_jobs(self.n_jobs))
+        return Design(X, bool(self.fit_intercept), n_threads=count_threads(self.n_jobs))
 
     def _fit(self, X: Any, loss: Loss) -> None:
         design, optimizer = self._design(X), self._optimizer()
@@ -136,4 +136,7 @@ class CSLogitClassifier(CostClassifier):
         self.cut_ = 0.0 if self.fit_intercept else sign * cut
 
     def _margin(self, X: Any) -> Array:
-        return (2 * self._event_index - 1) * (X @ self.coef_ + (self.intercept_ - self.cut_))
+        margin = (
+            X @ self.coef_ if X.dtype == float else Design(X, intercept=False).margins(self.coef_)
+        )  # no 64-bit copy
+        return (2 * self._event_index - 1) * (margin + (self.intercept_ - self.cut_))

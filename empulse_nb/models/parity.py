@@ -5,16 +5,24 @@
 # %% auto #0
 __all__ = ["Strategy", "Groups", "read_groups", "parity_weights", "reweigh", "resample", "relabel", "copy_labels"]
 
-# %% ../../nbs/05_models/55_parity.ipynb #d4151e38
+# %% ../../nbs/05_models/55_parity.ipynb #6396604e
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
 
-from ..checks import Array, as_column, as_vector, check_choice, check_number, read_labels, select_rows
+from empulse_nb.checks import (
+    Array,
+    as_column,
+    as_random_state,
+    as_vector,
+    check_choice,
+    check_number,
+    read_labels,
+    select_rows,
+)
 
 # %% ../../nbs/05_models/55_parity.ipynb #77fbc23e
 Strategy: TypeAlias = str | Callable[[Array, Array], Any]
@@ -95,11 +103,11 @@ def reweigh(groups: Groups, strategy: Strategy) -> Array:
     return weights if groups.weight is None else weights * groups.weight
 
 
-# %% ../../nbs/05_models/55_parity.ipynb #37aacb62
+# %% ../../nbs/05_models/55_parity.ipynb #26cffa4f
 def resample(groups: Groups, strategy: Strategy, random_state: Any) -> Array:
     """The positions of the rows to train on, in order. A function `strategy` returns 2 × 2 weights."""
     weights = _read_weights(strategy(groups.y, groups.g), 4) if callable(strategy) else parity_weights(groups).ravel()
-    rng, cell, kept = check_random_state(random_state), groups.cell, []
+    rng, cell, kept = as_random_state(random_state), groups.cell, []
     for position, weight in enumerate(weights):
         rows = np.flatnonzero(cell == position if groups.weight is None else (cell == position) & (groups.weight > 0))
         size = int(weight * len(rows) + 1e-9)

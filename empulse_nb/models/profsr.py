@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["standardise", "ProfSRClassifier"]
 
-# %% ../../nbs/05_models/45_profsr.ipynb #2d4ca99a
+# %% ../../nbs/05_models/45_profsr.ipynb #1b854856
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -17,17 +17,16 @@ import sympy as sp
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ..checks import Array, check_choice, check_number
+from ..checks import Array, as_generator, check_choice, check_number
 from ..metrics.loss import Loss
 from ..metrics.metric import BaseMetric
 from ..metrics.named import max_profit_score
 from .base import CostClassifier
 from .breeding import Breeder
 from .formula_search import Judge, ParetoPoint, Search, fitted, pareto_front
-from .proftree import Threads
 from .programs import FUNCTIONS, Program
-from ..optimizers.evolution import as_generator
 from ..optimizers.loop import Iterate, run_loop
+from ..threads import count_threads
 
 
 # %% ../../nbs/05_models/45_profsr.ipynb #4e3ee129
@@ -80,7 +79,7 @@ def _check_settings(model: Any) -> None:
         check_choice(name, "function_set", FUNCTIONS)
 
 
-# %% ../../nbs/05_models/45_profsr.ipynb #92d1f07c
+# %% ../../nbs/05_models/45_profsr.ipynb #108fd226
 class ProfSRClassifier(CostClassifier):
     """A formula evolved to maximise profit, or any other `loss`, by genetic programming (Aliaga).
 
@@ -169,13 +168,12 @@ class ProfSRClassifier(CostClassifier):
             X, loss = X[loss.weight > 0], loss.take(loss.weight > 0)
         z, mean, spread = standardise(X, loss.weight)
         self.run_details_: dict[str, list[Any]] = {name: [] for name in _DETAILS}
-        with Threads(self.n_jobs) as threads:
-            search = self._search(Judge(z, loss, loss.scale, threads))
-            stop: Any = {"patience": self.patience, "tolerance": self.tolerance, "max_time": self.max_time}
-            self.n_iter_ = run_loop(self._noted(search), self.max_iter, **stop).nit
-            if not (front := pareto_front(search.judge.seen)):
-                raise ValueError("No formula had a finite loss. Check that loss gives a number on these rows.")
-            best = front[search.fitness(front, search.judge).argmin()]
+        search = self._search(Judge(z, loss, loss.scale, count_threads(self.n_jobs)))
+        stop: Any = {"patience": self.patience, "tolerance": self.tolerance, "max_time": self.max_time}
+        self.n_iter_ = run_loop(self._noted(search), self.max_iter, **stop).nit
+        if not (front := pareto_front(search.judge.seen)):
+            raise ValueError("No formula had a finite loss. Check that loss gives a number on these rows.")
+        best = front[search.fitness(front, search.judge).argmin()]
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(z))])
         columns = list(zip(map(str, names), mean.tolist(), spread.tolist()))
         self._keep([fitted(genes, columns, X, loss) for genes in front], len(best))

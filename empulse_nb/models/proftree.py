@@ -6,7 +6,6 @@
 __all__ = [
     "adds_over_leaves",
     "impurity_of",
-    "Threads",
     "tree_judge",
     "tree_breeder",
     "first_trees",
@@ -15,18 +14,16 @@ __all__ = [
     "ProfTreeClassifier",
 ]
 
-# %% ../../nbs/05_models/41_proftree.ipynb #00a1a669
+# %% ../../nbs/05_models/41_proftree.ipynb #e58b9607
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 
-from ..checks import Array, check_number
+from ..checks import Array, as_generator, check_number
 from ..metrics.loss import Loss
 from ..metrics.max_profit import MaxProfitLoss
 from ..metrics.metric import BaseMetric
@@ -36,8 +33,9 @@ from ..metrics.ranking import RankingLoss
 from .bins import Bins, bin_features
 from .cstree import counted, default_decrease, read_size
 from .tree import Tree, TreeModel, margin_of, share_of
-from ..optimizers.evolution import Population, as_generator, duel, evolve, tournament
+from ..optimizers.evolution import Population, duel, evolve, tournament
 from ..optimizers.loop import run_loop
+from ..threads import count_threads, in_threads
 
 
 # %% ../../nbs/05_models/41_proftree.ipynb #ae324151
@@ -60,25 +58,10 @@ def impurity_of(loss: Loss) -> Array:
     return (h - np.linspace(h[0], h[-1], len(h))).round(9)
 
 
-# %% ../../nbs/05_models/41_proftree.ipynb #7b792e40
-class Threads(ThreadPoolExecutor):
-    """A pool of `n_jobs` threads, counted as in scikit-learn."""
-
-    def __init__(self, n_jobs: int | None) -> None:
-        check_number(1 if n_jobs is None else n_jobs, "n_jobs", "(-inf, inf)", integer=True)
-        self.n = effective_n_jobs(n_jobs)
-        super().__init__(self.n)
-
-    def share(self, work: Callable[[Any], Array], items: Any) -> Array:
-        """`work(items)`, with a slice of the items for each thread."""
-        size = -(-len(items) // self.n)
-        if size == len(items):
-            return work(items)
-        return np.concatenate(list(self.map(work, [items[k : k + size] for k in range(0, len(items), size)])))
-
-
-# %% ../../nbs/05_models/41_proftree.ipynb #00a958f3
-def tree_judge(loss: Loss, codes: Array, alpha: float, limits: tuple[int, float, float]) -> Callable[[Array], Array]:
+# %% ../../nbs/05_models/41_proftree.ipynb #0a2748ed
+def tree_judge(
+    loss: Loss, codes: Array, alpha: float, limits: tuple[int, float, float], n_threads: int = 1
+) -> Callable[[Array], Array]:
     """The function that gives trees their penalised loss, in units of S and up to a constant."""
     from empulse_nb.models.tree_genes import price, route
 
@@ -99,7 +82,10 @@ def tree_judge(loss: Loss, codes: Array, alpha: float, limits: tuple[int, float,
             values[k] = row_by_row(trees[k], int(lengths[k]))
         return values + alpha * lengths
 
-    return judge
+    n_groups = (
+        1 if n_threads == 1 else n_threads * (1 + min(len(gain) // 20_000, 7))
+    )  # so that none waits long at the end
+    return lambda trees: np.concatenate(in_threads(judge, np.array_split(trees, n_groups), n_threads))
 
 
 # %% ../../nbs/05_models/41_proftree.ipynb #e73374b5
@@ -122,8 +108,10 @@ def tree_breeder(bins: Bins, rates: Array, rng: np.random.Generator) -> Callable
     return breed
 
 
-# %% ../../nbs/05_models/41_proftree.ipynb #60b6b149
-def first_trees(size: int, bins: Bins, loss: Loss, limits: tuple[int, float, float], rng: np.random.Generator) -> Array:
+# %% ../../nbs/05_models/41_proftree.ipynb #7e47935b
+def first_trees(
+    size: int, bins: Bins, loss: Loss, limits: tuple[int, float, float], rng: np.random.Generator, n_threads: int = 1
+) -> Array:
     """The genes of `size` trees, given the greatest depth and the fewest rows of a leaf and of a split."""
     from empulse_nb.models.growing import grow
     from empulse_nb.models.tree_genes import GROW, LEAF
@@ -137,13 +125,17 @@ def first_trees(size: int, bins: Bins, loss: Loss, limits: tuple[int, float, flo
     depth, (count, gain) = min(limits[0], 7), counted(loss)  # seven levels hold as many nodes as a tree may have
     trees = np.full((size, 2 ** (depth + 1) - 1, 2), (LEAF, np.nan), np.float32)
     trees[1:] = tree_breeder(bins, np.eye(5)[GROW], rng)(Population(trees[1:], np.zeros(size - 1)))
-    for k, genes in enumerate(trees[1 : 1 + min(size // 2, 10)]):
+    seeds = [int(rng.integers(1, 2**31)) for _ in range(min(size // 2, 10))]
+    leaf, decrease = max(limits[1], math.sqrt(count.sum()) / 4), default_decrease("weighted_gini", gain, count)
+
+    def plant(k: int) -> None:
         greedy = grow(
             bins, loss.y, gain, count, max_depth=depth, max_features=-(-len(bins.codes) // (2 if k else 1)),
-            min_leaf=max(limits[1], math.sqrt(count.sum()) / 4), min_split=limits[2],
-            min_decrease=default_decrease("weighted_gini", gain, count), seed=int(rng.integers(1, 2**31)),
+            min_leaf=leaf, min_split=limits[2], min_decrease=decrease, seed=seeds[k],
         )  # fmt: skip
-        genes[: greedy.node_count] = spell(greedy, 0)
+        trees[1 + k, : greedy.node_count] = spell(greedy, 0)
+
+    in_threads(plant, range(len(seeds)), n_threads)
     return trees
 
 
@@ -169,7 +161,7 @@ def noise_price(loss: Loss) -> float:
     return round(math.sqrt(counts @ (loss.gain / loss.scale) ** 2) / counts.sum() / 40, 10)
 
 
-# %% ../../nbs/05_models/41_proftree.ipynb #3fae0598
+# %% ../../nbs/05_models/41_proftree.ipynb #18d5f728
 class ProfTreeClassifier(TreeModel):
     """A decision tree evolved to maximise profit, or any other `loss` (Höppner et al., 2020).
 
@@ -230,14 +222,11 @@ class ProfTreeClassifier(TreeModel):
         n = counted(loss)[0].sum()
         leaf, split = (read_size(getattr(self, name), name, n) for name in ("min_samples_leaf", "min_samples_split"))
         limits = int(min(depth, 127)), float(leaf), float(split)  # 128 leaves cannot go deeper
-        bins, rng = bin_features(X, loss.weight), as_generator(self.random_state)
-        judge, breed = tree_judge(loss, bins.codes, alpha, limits), tree_breeder(bins, self._rates(), rng)
-        trees = first_trees(size, bins, loss, limits, rng)
-        with Threads(self.n_jobs) as threads:
-            generations = evolve(trees, lambda trees: threads.share(judge, trees), breed, duel)
-            result = run_loop(
-                (g.best for g in generations), self.max_iter, patience=self.patience, tolerance=self.tolerance
-            )
+        n_threads, rng = count_threads(self.n_jobs), as_generator(self.random_state)
+        bins = bin_features(X, loss.weight, n_threads)
+        judge, breed = tree_judge(loss, bins.codes, alpha, limits, n_threads), tree_breeder(bins, self._rates(), rng)
+        bests = (now.best for now in evolve(first_trees(size, bins, loss, limits, rng, n_threads), judge, breed, duel))
+        result = run_loop(bests, self.max_iter, patience=self.patience, tolerance=self.tolerance)
         self.tree_, self.n_iter_ = as_tree(result.x, bins, X, loss), result.nit
 
     def _fit_constant(self, X: Any, loss: Loss) -> None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["FirstOrder", "SGD", "RMSProp", "Adam"]
 
-# %% ../../nbs/04_optimizers/11_first_order.ipynb #df4d5712
+# %% ../../nbs/04_optimizers/11_first_order.ipynb #cb769dbd
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,10 +15,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from ..checks import Array, Value, check_number
+from ..checks import Array, Value, as_generator, check_number
 from ..metrics.objective import LinearObjective, LogitObjective
 from .base import Checked, Solver, scale_of, settings, within
-from .evolution import as_generator
 from .footing import steepness, survey, warm_start
 from .loop import Iterate, run_loop
 from .starts import Sketcher, sketch_size

@@ -5,24 +5,23 @@
 # %% auto #0
 __all__ = ["Breeding", "Generation", "Learning", "LamarckianGeneration"]
 
-# %% ../../nbs/04_optimizers/13_generation.ipynb #03adc605
+# %% ../../nbs/04_optimizers/13_generation.ipynb #d1e6815e
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 from scipy.optimize import OptimizeResult
 
-from ..checks import Array, check_choice
+from ..checks import Array, as_generator, check_choice
 from ..metrics.expected_cost import BayesLoss
 from ..metrics.objective import LinearObjective, LogitObjective
 from ..metrics.strategy import Direction
 from .base import Checked, scale_of, settings, within
-from .evolution import Population, as_generator, elitist, evolve, roulette
+from .evolution import Population, elitist, evolve, roulette
 from .first_order import SGD, Adam
+from ..threads import count_threads, in_threads
 
 
 # %% ../../nbs/04_optimizers/13_generation.ipynb #07b2245b
@@ -63,7 +62,7 @@ def _founders(size: int, box: Array, seeds: Array | None, rng: np.random.Generat
     return members
 
 
-# %% ../../nbs/04_optimizers/13_generation.ipynb #18a0da25
+# %% ../../nbs/04_optimizers/13_generation.ipynb #6a347577
 @settings
 class Generation(Breeding):
     """A real-coded genetic algorithm. It shows `population`, `fitness`, `result`, and `fx_best` for each generation."""
@@ -91,7 +90,7 @@ class Generation(Breeding):
     ) -> Iterator[Population]:
         """Minimise, drawing genes within `box`. `losses_of` gets up to `group` members, and may edit them."""
         rng, size = as_generator(self.random_state), self.population_size or 10 * box.shape[1]
-        founders, n_threads = _founders(size, box, seeds, rng), effective_n_jobs(self.n_jobs)
+        founders, n_threads = _founders(size, box, seeds, rng), count_threads(self.n_jobs)
         known, nfev, self.fx_best = np.full(size, np.nan), 0, list[float]()
 
         def breed(parents: Population) -> Array:
@@ -105,20 +104,17 @@ class Generation(Breeding):
 
             nonlocal nfev
             nfev += len(new := np.flatnonzero(np.isnan(known)))
-            if len(new) > group:
-                list((map if n_threads == 1 else pool.map)(job, np.array_split(new, 2 * -(-len(new) // (2 * group)))))
-            elif len(new):
-                job(new)
+            n_groups = 2 * -(-len(new) // (2 * group)) if len(new) > group else 1  # even, to keep two threads busy
+            in_threads(job, np.array_split(new, n_groups) if len(new) else [], n_threads)
             return known
 
-        with ThreadPoolExecutor(n_threads) as pool:
-            for now in evolve(founders, evaluate, breed, partial(elitist, n_elite=max(round(self.elitism * size), 1))):
-                self.population, self.fitness, best = now.members, -now.losses, now.best
-                self.fx_best.append(-best.loss)
-                self.result = OptimizeResult(x=best.x, fun=-best.loss, nit=len(self.fx_best), nfev=nfev, success=False)
-                if self.verbose:
-                    self.logging_fn(f"Generation {self.result.nit}: best {-best.loss:.6g} after {nfev} evaluations")
-                yield now
+        for now in evolve(founders, evaluate, breed, partial(elitist, n_elite=max(round(self.elitism * size), 1))):
+            self.population, self.fitness, best = now.members, -now.losses, now.best
+            self.fx_best.append(-best.loss)
+            self.result = OptimizeResult(x=best.x, fun=-best.loss, nit=len(self.fx_best), nfev=nfev, success=False)
+            if self.verbose:
+                self.logging_fn(f"Generation {self.result.nit}: best {-best.loss:.6g} after {nfev} evaluations")
+            yield now
 
 
 # %% ../../nbs/04_optimizers/13_generation.ipynb #dd7902f7

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["Evolver", "GeneticAlgorithmOptimizer", "MemeticOptimizer"]
 
-# %% ../../nbs/04_optimizers/14_genetic.ipynb #2e640d68
+# %% ../../nbs/04_optimizers/14_genetic.ipynb #5d5f311f
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, fields, replace
@@ -14,7 +14,6 @@ from operator import sub
 from typing import Any, ClassVar
 
 import numpy as np
-from joblib import effective_n_jobs
 from scipy.optimize import OptimizeResult
 
 from ..checks import Array
@@ -27,6 +26,7 @@ from .generation import Breeding, Generation, LamarckianGeneration, Learning
 from .loop import run_loop
 from .population import population_scorer
 from .starts import smooth_twin
+from ..threads import count_threads
 
 
 # %% ../../nbs/04_optimizers/14_genetic.ipynb #acc6636c
@@ -56,7 +56,7 @@ def _judge(objective: LinearObjective, zoom: float, bounds: Any) -> Callable[[Ar
     return losses_of
 
 
-# %% ../../nbs/04_optimizers/14_genetic.ipynb #27a89973
+# %% ../../nbs/04_optimizers/14_genetic.ipynb #2ac8a008
 class Evolver(Breeding, Solver):
     """What the genetic and the memetic optimizer share."""
 
@@ -86,7 +86,7 @@ class Evolver(Breeding, Solver):
         if self.bounds is not None:
             box[:, first:] = box[:, first:].clip(*(end * zoom * design.units for end in self.bounds))
         generation.population_size = generation.population_size or min(10 * n_weights, 64)
-        generation.n_jobs = max(effective_n_jobs(self.n_jobs), design.n_threads)
+        generation.n_jobs = max(count_threads(self.n_jobs), design.n_threads)
         group = max(2**17 // n_rows, min(32, 2**23 // n_rows), 1)  # 32 share a pass over X, if their margins fit
         return generation, generation.search(judge, box, starts, group)
 
