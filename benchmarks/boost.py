@@ -14,10 +14,10 @@ from lightgbm import LGBMClassifier
 from sklearn.model_selection import RepeatedStratifiedKFold
 from xgboost import XGBClassifier
 
-from benchmarks.harness import Case, table
+from benchmarks.harness import Case, part, table
 from empulse_nb import datasets
 from empulse_nb.checks import take_rows
-from empulse_nb.metrics import savings_score
+from empulse_nb.metrics import expected_cost_loss_churn, savings_score
 
 BOOSTERS = {
     "XGBoost": partial(XGBClassifier, n_jobs=1),
@@ -33,8 +33,8 @@ REAL = {
 
 
 def split(n_rows: int) -> list[tuple[Any, Any, dict[str, Any]]]:
-    X, y, costs = table(n_rows + 20_000, 30)
-    return [(X[rows], y[rows], take_rows(costs, rows)) for rows in (slice(n_rows), slice(n_rows, None))]
+    data = table(n_rows + 20_000, 30)
+    return [part(*data, rows) for rows in (slice(n_rows), slice(n_rows, None))]
 
 
 def fit(name: str, n_rows: int, built_in: bool, lib: Any) -> Any:
@@ -42,6 +42,16 @@ def fit(name: str, n_rows: int, built_in: bool, lib: Any) -> Any:
     if built_in:
         return lambda: BOOSTERS[name]().fit(X, y)
     return partial(lib.models.CSBoostClassifier(BOOSTERS[name]()).fit, X, y, **costs)
+
+
+def retention(lib: Any) -> Any:
+    X, y, costs = split(20_000)[0]
+    return partial(lib.models.B2BoostClassifier(BOOSTERS["XGBoost"]()).fit, X, y, clv=40 * costs["fn_cost"])
+
+
+def retention_profit(model: Any) -> float:
+    X, y, costs = split(20_000)[1]
+    return -expected_cost_loss_churn(y, model.predict(X), clv=40 * costs["fn_cost"], contact_cost=15)
 
 
 def savings(n_rows: int, model: Any) -> float:
@@ -73,5 +83,6 @@ def cases() -> Iterator[Case]:
             yield Case(f"built-in fit, {shape}", partial(fit, name, n_rows, True), None, quality, "held-out savings")
         for n_rows in (1, 20_000):
             yield Case(f"CSBoost predict_proba, {name}, {n_rows:,} rows", partial(predict, name, n_rows), 1)
+    yield Case("B2Boost fit, XGBoost, 20,000 x 30", retention, 1, retention_profit, "held-out profit")
     for name, load in REAL.items():
         yield Case(f"CSBoost, cross-validated, {name}", partial(real_data, load), 1, float, "held-out savings")

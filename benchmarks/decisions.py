@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Case
+from benchmarks.harness import Case, table
 
 
 def scored(n: int) -> tuple[Any, Any, dict[str, Any]]:
@@ -24,13 +24,32 @@ def choose(n: int, limits: str, lib: Any) -> Any:
     return lambda: gain @ lib.decisions.select(gain, **options)
 
 
-def draw(display: str, y: Any, risk: Any, costs: dict[str, Any], lib: Any) -> None:
+def rendered(plot: Any) -> None:
+    """Call `plot(ax=...)` on a new figure, and draw its pixels."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     canvas = FigureCanvasAgg(Figure())
-    getattr(lib.plots, display).from_predictions(y, risk, ax=canvas.figure.subplots(), **costs)
+    plot(ax=canvas.figure.subplots())
     canvas.draw()
+
+
+def draw(display: str, y: Any, risk: Any, costs: dict[str, Any], lib: Any) -> None:
+    rendered(partial(getattr(lib.plots, display).from_predictions, y, risk, **costs))
+
+
+def draw_model(display: str, lib: Any) -> Any:
+    X, y, costs = table(20_000, 20)
+    robust = lib.models.RobustCSClassifier(lib.models.CSLogitClassifier()).fit(X, y, **costs)
+    tree, plots = lib.models.CSTreeClassifier(max_depth=4).fit(X, y, **costs), lib.plots
+    return partial(rendered, {
+        "ConvergenceDisplay": partial(plots.ConvergenceDisplay.from_estimator, robust),
+        "OutlierDisplay": partial(plots.OutlierDisplay.from_estimator, robust, fn_cost=costs["fn_cost"]),
+        "RegularizationPathDisplay": partial(
+            plots.RegularizationPathDisplay.from_estimator, robust.estimator_, X, y, **costs
+        ),
+        "CSTree.plot": tree.plot,
+    }[display])  # fmt: skip
 
 
 FLAT = {"fp_cost": 2.0, "fn_cost": 12.0}
@@ -45,14 +64,21 @@ CALLS = {
     "sensitivity": lambda y, s, c, lib: lib.decisions.sensitivity(y, s, **c),
     "h_measure_score": lambda y, s, c, lib: lib.metrics.h_measure_score(y, s),
     "net_benefit_score": lambda y, s, c, lib: lib.metrics.net_benefit_score(y, s, threshold=0.2),
-    **{name: partial(draw, name) for name in ("ProfitCurveDisplay", "MoneyMatrixDisplay")},
+    **{name: partial(draw, name) for name in ("ProfitCurveDisplay", "MoneyMatrixDisplay", "TornadoDisplay")},
     "RocHullDisplay": lambda y, s, c, lib: draw("RocHullDisplay", y, s, FLAT, lib),
+    "CostCurveDisplay": lambda y, s, c, lib: draw("CostCurveDisplay", y, s, FLAT, lib),
+    "ComparisonDisplay": lambda y, s, c, lib: draw("ComparisonDisplay", y, {t: s > t for t in (0.1, 0.2)}, c, lib),
+    "expected_gain": lambda y, s, c, lib: lib.decisions.expected_gain(s, **c),
     "DecisionCurveDisplay": lambda y, s, c, lib: draw("DecisionCurveDisplay", y, s, {}, lib),
 }
 
 
 def bootstrap(y: Any, risk: Any, costs: dict[str, Any], lib: Any) -> Any:
     return lib.decisions.bootstrap_interval(lib.metrics.empc_score, y, risk)
+
+
+def difference(y: Any, risk: Any, costs: dict[str, Any], lib: Any) -> Any:
+    return lib.decisions.bootstrap_difference(lib.metrics.expected_cost_loss, y, risk, risk**2, **costs)
 
 
 def prepare(call: Any, n: int, lib: Any) -> Any:
@@ -67,3 +93,6 @@ def cases() -> Iterator[Case]:
             yield Case(f"{name}, {n:,} rows", partial(prepare, call, n), None)
     for n in 1000, 20_000:
         yield Case(f"bootstrap_interval of EMPC, {n:,} rows", partial(prepare, bootstrap, n), None)
+        yield Case(f"bootstrap_difference of expected cost, {n:,} rows", partial(prepare, difference, n), None)
+    for display in "ConvergenceDisplay", "OutlierDisplay", "RegularizationPathDisplay", "CSTree.plot":
+        yield Case(f"{display}, 20,000 x 20", partial(draw_model, display), None)

@@ -29,8 +29,8 @@ class Case:
     name: str
     prepare: Callable[[Library], Callable[[], Any]]  # does the untimed work and returns the call to time
     target: float | None = 2.0  # how many times faster we aim to be; None where empulse has no such call
-    quality: Callable[[Any], float] | None = None  # what the call's result is worth
-    measure: str = ""  # the name of that quantity, such as "held-out savings"
+    quality: Callable[[Any], Any] | None = None  # what the call's result is worth: a number, or several by name
+    measure: str = ""  # the name of a single number, such as "held-out savings"
 
 
 def best_time(call: Callable[[], Any], clock: Callable[[], float], budget: float = 0.4) -> tuple[float, Any]:
@@ -45,11 +45,13 @@ def best_time(call: Callable[[], Any], clock: Callable[[], float], budget: float
 
 def run(case: Case, clock: Callable[[], float] = time.perf_counter) -> dict[str, Any]:
     """Measure one case in both libraries."""
-    row: dict[str, Any] = {"case": case.name, "target": case.target, "measure": case.measure}
+    row: dict[str, Any] = {"case": case.name, "target": case.target, "results": {}}
     for side, library in [("ours", OURS), ("empulse", THEIRS)][: 1 if case.target is None else 2]:
         with warnings.catch_warnings(action="ignore"):
             row[f"{side} ms"], result = best_time(case.prepare(library), clock)
-            row[f"{side} result"] = case.quality(result) if case.quality else np.nan
+            worth = case.quality(result) if case.quality else {}
+        for measure, value in worth.items() if isinstance(worth, dict) else [(case.measure, worth)]:
+            row["results"].setdefault(measure, []).append(value)
         row[f"{side} ms"] *= 1000
     return row | {"ratio": row.get("empulse ms", np.nan) / row["ours ms"]}
 
@@ -59,6 +61,11 @@ def table(n_rows: int, n_columns: int, seed: int = 0, **options: Any) -> tuple[A
     options = {"n_informative": max(n_columns * 2 // 5, 2), "weights": [0.85], "flip_y": 0.05} | options
     X, y = make_classification(n_rows, n_columns, random_state=seed, **options)
     return X, y, {"fn_cost": np.random.default_rng(seed).lognormal(2, 1, n_rows), "fp_cost": 2.0}
+
+
+def part(X: Any, y: Any, costs: dict[str, Any], rows: Any) -> tuple[Any, Any, dict[str, Any]]:
+    """Some rows of a table."""
+    return X[rows], y[rows], OURS.checks.take_rows(costs, rows)
 
 
 def savings(y: Any, decisions: Any, costs: dict[str, Any]) -> float:

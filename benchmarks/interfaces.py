@@ -11,8 +11,7 @@ from scipy import sparse
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV
 
-from benchmarks.harness import Case, savings, table
-from empulse_nb.checks import take_rows
+from benchmarks.harness import Case, part, savings, table
 
 HOLDERS = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "float32": np.float32, "heavy ties": np.round}
 TABLES: dict[str, Any] = dict.fromkeys(HOLDERS, (60_000, 24, {})) | {
@@ -24,10 +23,9 @@ TABLES: dict[str, Any] = dict.fromkeys(HOLDERS, (60_000, 24, {})) | {
 @cache
 def halves(kind: str) -> list[tuple[Any, Any, dict[str, Any]]]:
     n, width, options = TABLES[kind]
-    X, y, costs = table(2 * n, width, seed=23, **options)
-    return [
-        (HOLDERS.get(kind, np.asarray)(X[rows]), y[rows], take_rows(costs, rows)) for rows in (np.s_[:n], np.s_[n:])
-    ]
+    data = table(2 * n, width, seed=23, **options)
+    parts = (part(*data, rows) for rows in (np.s_[:n], np.s_[n:]))
+    return [(HOLDERS.get(kind, np.asarray)(X), y, costs) for X, y, costs in parts]
 
 
 def fit(model: str, kind: str, lib: Any) -> Any:
@@ -40,17 +38,27 @@ def held_out(kind: str, model: Any) -> float:
     return savings(y, model.predict(X), costs)
 
 
-def fit_sparse(lib: Any) -> Any:
+@cache
+def scattered() -> tuple[Any, Any]:
     X = sparse.random_array((100_000, 2000), density=0.005, format="csr", rng=0)
-    y = X @ np.random.default_rng(0).normal(size=2000) > 2
-    return partial(lib.models.CSLogitClassifier(fp_cost=1, fn_cost=5).fit, X, y)
+    return X, X @ np.random.default_rng(0).normal(size=2000) > 2
 
 
-def predict(kind: str, n_rows: int, lib: Any) -> Any:
+def fit_sparse(lib: Any) -> Any:
+    return partial(lib.models.CSLogitClassifier(fp_cost=1, fn_cost=5).fit, *scattered())
+
+
+def fit_from_columns(lib: Any) -> Any:
+    X, y, costs = halves("pandas")[0]
+    model = lib.models.WithCostColumns(lib.models.CSLogitClassifier(fp_cost=2), {"fn_cost": "amount"}, drop=True)
+    return partial(model.fit, X.add_prefix("x").assign(amount=costs["fn_cost"]), y)
+
+
+def predict(method: str, kind: str, n_rows: int, lib: Any) -> Any:
     hold = HOLDERS.get(kind, np.asarray)
     X, y, costs = table(2000, 24)
     model = lib.models.CSLogitClassifier().fit(hold(X), y, **costs)
-    return partial(model.predict, hold(np.resize(X, (n_rows, 24))))
+    return partial(getattr(model, method), hold(np.resize(X, (n_rows, 24))))
 
 
 def search(lib: Any) -> Any:
@@ -62,11 +70,17 @@ def search(lib: Any) -> Any:
 
 def cases() -> Iterator[Case]:
     for kind, (n, width, _) in TABLES.items():
-        for model in ("CSLogit", "CSTree"):
+        for model in ("CSLogit", "CSTree") if kind in HOLDERS else ("CSTree",):  # see logit.py for the others
             name = f"{model} fit, {n:,} x {width}, {kind}"
             yield Case(name, partial(fit, model, kind), 2, partial(held_out, kind), "held-out savings")
     yield Case("CSLogit fit, 100,000 x 2,000, sparse", fit_sparse, None)
+    yield Case(
+        "CSLogit predict, 100,000 x 2,000, sparse", lambda lib: partial(fit_sparse(lib)().predict, scattered()[0]), None
+    )
+    yield Case("WithCostColumns(CSLogit) fit, 60,000 x 24, pandas", fit_from_columns, None)
     for kind in ("NumPy", "pandas", "polars", "float32"):
         for n_rows in (1, 1_000_000):
-            yield Case(f"CSLogit predict, {n_rows:,} x 24, {kind}", partial(predict, kind, n_rows))
+            yield Case(f"CSLogit predict, {n_rows:,} x 24, {kind}", partial(predict, "predict", kind, n_rows))
+    for n_rows in (1, 1_000_000):
+        yield Case(f"CSLogit predict_proba, {n_rows:,} x 24", partial(predict, "predict_proba", "NumPy", n_rows))
     yield Case("GridSearchCV of CSLogit on EMPC, 5,000 x 24", search, 2, lambda grid: grid.best_score_, "EMPC")

@@ -1,26 +1,66 @@
-"""Fitting CSLogit, on easy and hard tables."""
+"""Fitting CSLogit on generated and on real tables. Local minima make one table say little, so each case has several."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import Any
 
-from benchmarks.harness import Case, table
+import numpy as np
+from sklearn.model_selection import StratifiedShuffleSplit
+from sklearn.preprocessing import scale
+
+from benchmarks import real
+from benchmarks.harness import Case, part, savings, table
 
 KINDS: dict[str, dict[str, Any]] = {
     "noisy": {},
     "easy": {"n_informative": 2, "weights": [0.5], "flip_y": 0.01},
     "hard": {"class_sep": 0.5, "flip_y": 0.1},
-    "rare events": {"weights": [0.98], "flip_y": 0.002},
-    "correlated": {"n_redundant": 10},
+    "2% events": {"weights": [0.98], "flip_y": 0.002},
+    "0.2% events": {"weights": [0.998], "flip_y": 0},
+    "correlated": {"n_redundant": 6},
+    "wide": {"n_informative": 20},
+    "wide, standardised": {"n_informative": 20},
 }
+TABLES = [  # rows, columns, how many tables, and of which kinds
+    (700, 15, 20, ["noisy"]),
+    (3000, 22, 20, ["noisy", "easy", "hard", "2% events"]),
+    (25_000, 28, 6, ["noisy", "easy"]),
+    (70_000, 20, 6, ["noisy", "0.2% events"]),
+    (200_000, 50, 3, ["noisy", "easy", "hard", "2% events", "correlated"]),
+    (3000, 500, 4, ["wide", "wide, standardised"]),
+]
 
 
-def fit(shape: tuple[int, int], kind: str, lib: Any) -> Any:
-    X, y, costs = table(*shape, seed=11, **KINDS[kind])
-    return partial(lib.models.CSLogitClassifier().fit, X, y, **costs)
+@lru_cache(maxsize=1)
+def generated(n: int, width: int, count: int, kind: str) -> list[Any]:
+    """Pairs of training and held-out rows."""
+    tables = (table(n + min(10 * n, 60_000), width, seed=40 + seed, **KINDS[kind]) for seed in range(count))
+    tables = ((scale(X) if "standardised" in kind else X, y, costs) for X, y, costs in tables)
+    return [(part(*data, slice(n)), part(*data, slice(n, None))) for data in tables]
+
+
+def resplit(data: real.Real, standardised: bool) -> list[Any]:
+    X, splits = scale(data.X) if standardised else data.X, StratifiedShuffleSplit(6, test_size=0.4, random_state=7)
+    return [[part(X, data.y, data.costs, rows) for rows in pair] for pair in splits.split(X, data.y)]
+
+
+def fit(pairs: Callable[[], list[Any]], lib: Any) -> Any:
+    return lambda pairs=pairs(): [lib.models.CSLogitClassifier().fit(X, y, **costs) for (X, y, costs), _ in pairs]
+
+
+def results(pairs: Callable[[], list[Any]], models: list[Any]) -> dict[str, float]:
+    saved = [savings(y, model.predict(X), costs) for model, (_, (X, y, costs)) in zip(models, pairs())]
+    return {"objective": np.mean([model.result_.fun for model in models]), "held-out savings": np.mean(saved)}
 
 
 def cases() -> Iterator[Case]:
-    for shape, kind in [((2000, 20), "noisy"), ((20_000, 30), "noisy"), *(((200_000, 50), kind) for kind in KINDS)]:
-        name = f"CSLogit fit, {shape[0]:,} x {shape[1]}, {kind}"
-        yield Case(name, partial(fit, shape, kind), 2, lambda model: model.result_.fun, "objective")
+    for n, width, count, kinds in TABLES:
+        for kind in kinds:
+            pairs = partial(generated, n, width, count, kind)
+            yield Case(
+                f"{count} CSLogit fits, {n:,} x {width}, {kind}", partial(fit, pairs), 2, partial(results, pairs)
+            )
+    for name, data in real.sets().items():
+        for standardised, units in enumerate(["raw", "standardised"]):
+            pairs = partial(resplit, data, bool(standardised))
+            yield Case(f"6 CSLogit fits, {name}, {units}", partial(fit, pairs), 2, partial(results, pairs))

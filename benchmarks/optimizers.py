@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import OURS, Case, table
+from benchmarks.harness import OURS, THEIRS, Case, table
 
 COSTS = {"fn_cost": 12.0, "fp_cost": 2.0}  # the same for all rows, since empulse's MaxProfit averages them
 
@@ -33,6 +33,16 @@ def step(shape: tuple[int, int], name: str, settings: dict[str, Any], lib: Any) 
     return partial(lib.models.CSLogitClassifier(optimizer=getattr(lib.optimizers, name)(**settings)).fit, X, y, **costs)
 
 
+def fewer_steps(shape: tuple[int, int], name: str, settings: dict[str, Any], lib: Any) -> Any:
+    """Ours starts from a convex fit, so a twentieth of the steps takes it past where empulse ends."""
+    return step(shape, name, settings if lib is THEIRS else settings | {"max_iter": 50}, lib)
+
+
+def scheduled(lib: Any) -> Any:
+    schedule = lib.optimizers.WarmupSchedule(50, lib.optimizers.CosineAnnealingSchedule(0.05, 1e-4, 450))
+    return step((20_000, 20), "Adam", {"lr_schedule": schedule, "max_iter": 500}, lib)
+
+
 def objective(model: Any) -> float:
     return model.result_.fun
 
@@ -43,7 +53,6 @@ def cases() -> Iterator[Case]:
         (2000, "genetic", genetic, {"random_state": 0}, 10),
         (2000, "memetic", "MemeticOptimizer", {}, 10),
         (50_000, "genetic", genetic, {"random_state": 0}, 10),
-        (50_000, "genetic, two threads", genetic, {"random_state": 0, "n_jobs": 2}, None),
         (50_000, "memetic", "MemeticOptimizer", {}, 10),
     ]:
         prepare, quality = partial(evolve, n_rows, name, settings), partial(profit, n_rows, "max_profit_score", COSTS)
@@ -56,3 +65,11 @@ def cases() -> Iterator[Case]:
             yield Case(label, partial(step, shape, name, {}), 2, objective, "objective")
     batches = partial(step, (200_000, 50), "Adam", {"batch_size": 256, "random_state": 0})
     yield Case("CSLogit fit, Adam in batches of 256, 200,000 x 50", batches, 2, objective, "objective")
+    yield Case("CSLogit fit, Adam on a schedule, 20,000 x 20", scheduled, 2, objective, "objective")
+    for name, label, shape, settings in [
+        ("SGD", "SGD", (2000, 20), {}),
+        ("Adam", "Adam", (2000, 20), {}),
+        ("Adam", "Adam in batches of 256", (200_000, 50), {"batch_size": 256, "random_state": 0}),
+    ]:
+        label = f"CSLogit fit, {label}, 50 steps against 1,000, {shape[0]:,} x {shape[1]}"
+        yield Case(label, partial(fewer_steps, shape, name, settings), 2, objective, "objective")

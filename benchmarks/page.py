@@ -17,17 +17,18 @@ def figure(value: float, digits: int = 3) -> str:
 
 def speed_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """Measured cases as text, with the smallest speed-up first. A speed-up below its target is starred."""
-    found = pd.DataFrame(rows).reindex(columns=[*{*rows[0], "empulse ms", "empulse result"}]).sort_values("ratio")
-    both = found["ours result"].map(lambda x: figure(x, 4)) + found["empulse result"].map(
-        lambda x: f" / {figure(x, 4)}"
-    )
+    found = pd.DataFrame(rows).reindex(columns=[*{*rows[0], "empulse ms"}]).sort_values("ratio")
+
+    def listed(results: dict[str, list[float]]) -> str:
+        return "; ".join(f"{name} {' / '.join(figure(x, 4) for x in both)}" for name, both in results.items())
+
     table = {
         "call": found["case"],
         "ours (ms)": found["ours ms"].map(figure),
         "empulse (ms)": found["empulse ms"].map(figure),
         "speed-up": found["ratio"].map(figure) + np.where(found["ratio"] < found["target"].astype(float), " ✱", ""),
         "target": found["target"].map(figure),
-        "result, ours / empulse": (found["measure"] + " " + both).str.strip(" /"),
+        "result, ours / empulse": found["results"].map(listed),
     }
     return pd.DataFrame({name: column for name, column in table.items() if (column != "").any()})
 

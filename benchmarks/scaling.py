@@ -8,7 +8,7 @@ from typing import Any
 
 from scipy.special import expit
 
-from benchmarks.harness import best_time, table
+from benchmarks.harness import best_time, part, table
 from empulse_nb import decisions, metrics, models, optimizers
 
 
@@ -50,8 +50,9 @@ def measure(call: Callable[[], Any]) -> tuple[float, float]:
 def report() -> list[dict[str, str]]:
     rows, threaded = [], evolving(n_jobs=2)
     for name, (n, width, prepare) in CALLS.items():
-        (time_1, peak_1), (time_10, peak_10) = (measure(prepare(*table(size, width))) for size in (n, 10 * n))
-        two = best_time(fit(threaded[name], *table(10 * n, width)), time.perf_counter)[0] if name in threaded else None
+        data = table(10 * n, width)
+        (time_1, peak_1), (time_10, peak_10) = (measure(prepare(*part(*data, slice(size)))) for size in (n, 10 * n))
+        two = best_time(fit(threaded[name], *data), time.perf_counter)[0] if name in threaded else None
         rows.append(
             {
                 "call": name,

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks import real
-from benchmarks.harness import Case, savings, table
+from benchmarks.harness import Case, part, savings, table
 from empulse_nb.checks import take_rows
 from empulse_nb.metrics import expected_cost_loss
 
@@ -33,10 +33,6 @@ REFERENCES = {
     "CSForest": RandomForestClassifier(30, min_samples_leaf=20, random_state=0),
 }
 fitted: dict[Any, Any] = {}  # models from the cases that time `fit`, for those that time `predict`
-
-
-def part(X: Any, y: Any, costs: dict[str, Any], rows: Any) -> Any:
-    return X[rows], y[rows], take_rows(costs, rows)
 
 
 @cache
@@ -93,9 +89,6 @@ def cases() -> Iterator[Case]:
         yield Case(f"{model} fit, {size}", call, target, quality, "held-out savings")
         for n_rows in (1, shape[0]):
             yield Case(f"{model} predict, {n_rows:,} of {size}", partial(predict, name, shape, members, n_rows))
-    for n_jobs in (1, 2):
-        call, quality = partial(fit, "CSForest", MEDIUM, 100, n_jobs=n_jobs), partial(held_out, MEDIUM)
-        yield Case(f"CSForest of 100 fit, 50,000 x 30, n_jobs={n_jobs}", call, None, quality, "held-out savings")
     for key, data in real.sets().items():
         for name, model in (("CSTree", "CSTree"), ("CSForest", "CSForest of 30")):
             yield Case(f"{model}, real: {key}", partial(on_real, name, data, False), 2, float, "held-out savings")

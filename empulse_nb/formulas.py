@@ -75,7 +75,7 @@ def _compile(symbols: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Ca
     return evaluate
 
 
-# %% ../nbs/01_foundations/07_formulas.ipynb #9cfd7597
+# %% ../nbs/01_foundations/07_formulas.ipynb #091bdd30
 class Formulas:
     """The costs (tp, tn, fp, fn) as functions of a dict of parameter values. See `compile_formulas`."""
 
@@ -148,15 +148,30 @@ class Formulas:
             draws = [prior.ppf(u[batch, None]) for prior, u in zip(priors, points)]
             yield batch, self._factor_function(*map(values.__getitem__, self.names), *draws)
 
+    def draws(self, values: Parameters, *grid: Any) -> tuple[Array, Array]:
+        """If `separable`: each factor at each point of `quantile_grid(..., *grid)`, and the points' probabilities."""
+        return _draws(self, tuple((name, values[name]) for name in self._shaping), grid)
+
     def expected(self, values: Parameters) -> Costs:
         """The expectation of each cost."""
         if self._multilinear:
             return self.at_mean(values)
-        points, mass = quantile_grid(len(self.variables), "quad" if len(self.variables) < 3 else "auto")
+        method = "quad" if len(self.variables) < 3 else "auto"
+        if self.separable(values):
+            return combine(self.parts(values), [1.0, *np.dot(*self.draws(values, method)).tolist()[1:]])
+        points, mass = quantile_grid(len(self.variables), method)
         means: list[Any] = [1.0] + [0.0] * (len(self._factors) - 1)
         for batch, factors in self.factors(values, points):
             means[1:] = [mean + mass[batch] @ factor for mean, factor in zip(means[1:], factors[1:])]
         return combine(self.parts(values), [m.item() if np.size(m) == 1 else m for m in map(np.asarray, means)])
+
+
+# %% ../nbs/01_foundations/07_formulas.ipynb #78ab4e9a
+@lru_cache(maxsize=8)
+def _draws(formulas: Formulas, shaping: tuple[tuple[str, float], ...], grid: tuple[Any, ...]) -> tuple[Array, Array]:
+    points, mass = quantile_grid(len(formulas.variables), *grid)
+    batches = formulas.factors(dict.fromkeys(formulas.names, 0.0) | dict(shaping), points)
+    return np.hstack([np.hstack(np.broadcast_arrays(*factors)).T for _, factors in batches]), mass
 
 
 # %% ../nbs/01_foundations/07_formulas.ipynb #0472996a

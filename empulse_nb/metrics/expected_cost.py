@@ -16,7 +16,7 @@ __all__ = [
     "latex_gain",
 ]
 
-# %% ../../nbs/02_metrics/07_expected_cost.ipynb #f8401c25
+# %% ../../nbs/02_metrics/07_expected_cost.ipynb #cfa6b10f
 import warnings
 from collections.abc import Callable
 from functools import cache, cached_property, partial
@@ -24,7 +24,6 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from scipy.special import expit
 from sklearn.exceptions import UndefinedMetricWarning
 
 from ..checks import BLOCK, Array, Value, as_probabilities, as_vector, blocks, check_choice
@@ -171,7 +170,7 @@ class Savings(Cost):
         return rf"\frac{{\text{{base}} - {_latex_mean(*cells)}}}{{\left|\text{{base}}\right|}}"
 
 
-# %% ../../nbs/02_metrics/07_expected_cost.ipynb #6800aba4
+# %% ../../nbs/02_metrics/07_expected_cost.ipynb #3341292d
 class LogCostLoss(BayesLoss):
     """Log loss on the label Δ > 0 with weight |Δ|."""
 
@@ -191,8 +190,8 @@ class LogCostLoss(BayesLoss):
         return loss * (2 * side), -np.exp(wrong - loss)
 
     def boosting(self, margin: Array) -> tuple[Array, Array]:
-        s, size = expit(margin), np.abs(self.gain)
-        return size * (s - (self.gain > 0)), size * s * (1 - s)
+        h, size = np.tanh(margin / 2), np.abs(self.gain)
+        return (size * h - self.gain) / 2, size * (1 - h * h) / 4
 
 
 class LogCost(LossStrategy):

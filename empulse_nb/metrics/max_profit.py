@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ["MaxProfitLoss", "MaxProfit", "MinCost"]
 
-# %% ../../nbs/02_metrics/10_max_profit.ipynb #b5c08a00
+# %% ../../nbs/02_metrics/10_max_profit.ipynb #a3332b6b
 import copy
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,15 +16,22 @@ import sympy as sp
 from ..checks import Array, check_choice, check_number
 from ..costs import Costs
 from ..curves import Curve, trace_curve
-from ..formulas import combine, random_variables
-from .envelope import candidate_cuts, exact_shares, sampled_shares
+from ..formulas import Formulas, combine, random_variables
+from ..hull import roc_hull
+from .envelope import by_ratio, candidate_cuts, exact_shares, prices_of, ratio_shares, sampled_shares
 from .expected_cost import latex_sum
 from .ranking import RankingLoss
 from .strategy import Capability, Direction, LossStrategy
 from ..priors import INTEGRATION_METHODS, quantile_grid
 
 
-# %% ../../nbs/02_metrics/10_max_profit.ipynb #1d5d9408
+# %% ../../nbs/02_metrics/10_max_profit.ipynb #9bd44a61
+@lru_cache(maxsize=8)
+def _ratio_table(formulas: Formulas, items: tuple[tuple[str, float], ...], grid: tuple[Any, ...]) -> Any:
+    values = dict(items)
+    return by_ratio(np.array(prices_of(formulas.parts(values))), *formulas.draws(values, *grid))
+
+
 class MaxProfitLoss(RankingLoss):
     """Minus the expected maximum profit per row."""
 
@@ -32,15 +39,9 @@ class MaxProfitLoss(RankingLoss):
     def costs(self) -> Costs:
         return self.formulas.expected(self.values)
 
-    @cached_property
-    def _grid(self) -> tuple[Array, Array]:
-        method, exponent = self.strategy.integration_method, self.strategy.n_mc_samples_exp
-        return quantile_grid(len(self.formulas.variables), method, exponent, self.strategy.seed)
-
-    @cached_property
-    def _draws(self) -> Array:
-        batches = self.formulas.factors(self.values, self._grid[0])
-        return np.hstack([np.hstack(np.broadcast_arrays(*factors)).T for _, factors in batches])
+    @property
+    def _grid(self) -> tuple[str, int, int]:
+        return self.strategy.integration_method, self.strategy.n_mc_samples_exp, self.strategy.seed
 
     @property
     def _exact(self) -> bool:
@@ -50,12 +51,16 @@ class MaxProfitLoss(RankingLoss):
         """Given each part's total for some cuts: the indices of those that can win, and their shares P."""
         if self._exact:
             return exact_shares(totals, *self.formulas.priors(self.values))
-        return sampled_shares(totals, self._draws, self._grid[1])
+        return sampled_shares(totals, *self.formulas.draws(self.values, *self._grid))
 
     def winners(self, score: Array) -> tuple[list[Costs], Curve, Array, Array]:
         """The parts of the costs, the candidate cuts, the indices of those that can win, and their shares P."""
         parts = self.formulas.parts(self.values)
         if not self._exact:
+            shared = not any(isinstance(value, np.ndarray) for value in self.values.values())
+            if shared and (table := _ratio_table(self.formulas, tuple(self.values.items()), self._grid)):
+                level, tp, fp = roc_hull(self.y, score, self.weight)
+                return parts, Curve(level, tp + fp, np.dot(prices_of(parts), (tp, fp))), *ratio_shares(tp, fp, *table)
             cuts = candidate_cuts(self.y, score, parts, self.weight)
             return parts, cuts, *self.shares_of(cuts.totals)
         (prior,), (fixed, slope) = self.formulas.priors(self.values), parts
@@ -66,7 +71,7 @@ class MaxProfitLoss(RankingLoss):
 
     def _row_by_row(self, score: Array) -> tuple[float, float]:
         gains = [part.gain(self.y) for part in self.formulas.parts(self.values)]
-        (points, mass), gain, rows = self._grid, 0.0, 0.0
+        (points, mass), gain, rows = quantile_grid(len(self.formulas.variables), *self._grid), 0.0, 0.0
         for batch, factors in self.formulas.factors(self.values, points):
             drawn: Any = sum(h * part for h, part in zip(factors, gains))
             curve = trace_curve(score, *drawn, weight=self.weight)

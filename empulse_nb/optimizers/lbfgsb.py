@@ -81,17 +81,19 @@ def staged_descent(
     return OptimizeResult(stages[-1], nit=len(history), loss_history=[*history[:-1], stages[-1].fun])
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #1b040e9a
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #b5432b8b
 def ranking_descent(
     objective: LinearObjective, max_iter: int, tolerance: float, run: Callable[..., OptimizeResult]
 ) -> OptimizeResult:
-    """The better ranking of two descents: on the smooth twin, and on the staircase itself."""
+    """The better ranking of two descents: on the smooth twin, and from there on the staircase itself."""
     smooth = staged_descent(smooth_twin(objective), max_iter, tolerance, run)
-    rough = race(objective, run, max_iter, tolerance)
     smooth.x = firm_start(objective, smooth.x) / 5  # the same ranking, with margins as wide as ordinary log-odds
     smooth.fun = objective.logit_loss(smooth.x)
     smooth.loss_history = [*smooth.loss_history[:-1], smooth.fun]
     smooth.message += " That is for the smoothed cut."
+    rough = run(
+        objective, smooth.x, max_iter, tolerance, maxls=5, split=False
+    )  # a long line search would only stall later
     best = min(smooth, rough, key=lambda result: objective.data_loss(result.x))
     return OptimizeResult(best, nfev=smooth.nfev + rough.nfev)
 
