@@ -45,7 +45,8 @@ def resplit(data: real.Real, standardised: bool) -> list[Any]:
 
 
 def fit(pairs: Callable[[], list[Any]], lib: Any) -> Any:
-    return lambda pairs=pairs(): [lib.models.CSLogitClassifier().fit(X, y, **costs) for (X, y, costs), _ in pairs]
+    tables = [train for train, _ in pairs()]
+    return lambda: [lib.models.CSLogitClassifier().fit(X, y, **costs) for X, y, costs in tables]
 
 
 def results(pairs: Callable[[], list[Any]], models: list[Any]) -> dict[str, float]:

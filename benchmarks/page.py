@@ -12,7 +12,9 @@ PATH = Path(__file__).parent.parent / "nbs" / "08_guide" / "06_performance.md"
 
 def figure(value: float, digits: int = 3) -> str:
     """A number to so many significant digits, without an exponent."""
-    return "" if pd.isna(value) else np.format_float_positional(value, digits, fractional=False, trim="-")
+    return (
+        "" if pd.isna(value) else np.format_float_positional(round(value, 9) + 0.0, digits, fractional=False, trim="-")
+    )
 
 
 def speed_table(rows: list[dict[str, Any]]) -> pd.DataFrame:

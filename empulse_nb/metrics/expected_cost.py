@@ -18,8 +18,7 @@ __all__ = [
 
 # %% ../../nbs/02_metrics/07_expected_cost.ipynb #cfa6b10f
 import warnings
-from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ from .loss import Loss
 from .strategy import Capability, Direction, LossStrategy
 
 
-# %% ../../nbs/02_metrics/07_expected_cost.ipynb #d639c3f2
+# %% ../../nbs/02_metrics/07_expected_cost.ipynb #02e1912b
 class BayesLoss(Loss):
     """A mean over rows whose decisions follow from the costs alone. `derivatives` also takes a matrix of margins."""
 
@@ -57,13 +56,14 @@ class BayesLoss(Loss):
         return self._total(1.0 * (self.gain > 0)) / self.n_samples
 
     @cached_property
-    def _stakes(self) -> Callable[[Any], Array]:
-        """y* − ½ and Δω / nS, in the precision that is asked for."""
-        both = np.array([(self.gain > 0) - 0.5, self.weighted_gain / (self.n_samples * self.scale)])
-        return cache(partial(both.astype, copy=False))
+    def _stakes(self) -> tuple[Array, Array]:
+        """y* − ½ and Δω / nS."""
+        return (self.gain > 0) - 0.5, self.weighted_gain / (self.n_samples * self.scale)
+
+    _rough_stakes = cached_property(lambda self: [column.astype(np.float32) for column in self._stakes])
 
     def _sweep(self, margin: Array) -> tuple[Any, Array, Array]:
-        side, stake = self._stakes(margin.dtype)
+        side, stake = self._rough_stakes if margin.dtype == np.float32 else self._stakes
         miss, slope = self._miss(margin, side)
         return self._floor + self.scale * np.float64(miss.dot(stake)), slope, stake
 

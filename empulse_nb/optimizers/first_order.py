@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ["FirstOrder", "SGD", "RMSProp", "Adam"]
 
-# %% ../../nbs/04_optimizers/11_first_order.ipynb #cb769dbd
+# %% ../../nbs/04_optimizers/11_first_order.ipynb #ea6c6e90
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from .loop import Iterate, run_loop
 from .starts import Sketcher, sketch_size
 
 
-# %% ../../nbs/04_optimizers/11_first_order.ipynb #d9205155
+# %% ../../nbs/04_optimizers/11_first_order.ipynb #85eb55bf
 def _courses(
     objective: LogitObjective, n_rows: int, batch_size: int | None, max_iter: int, seed: Any, now: Callable[[], Array]
 ) -> Iterator[LogitObjective]:
@@ -33,10 +33,13 @@ def _courses(
     rows = np.flatnonzero(known.loss.weight) if known and known.loss.weight is not None else np.arange(n_rows)
     while batch_size and batch_size < len(rows):
         yield objective.with_indices(rng.choice(rows, batch_size, replace=False))
-    if known and known.loss.rowwise and max_iter >= 100 and sketch_size(*known.design.shape):
-        sketch = Sketcher(known)
-        for _ in range(max_iter * 85 // 100 // 50):
-            yield from [sketch(n_rows // 8, around=0.7 * now())] * 50
+    if known and known.loss.rowwise and max_iter >= 100:
+        if sketch_size(*known.design.shape):
+            sketch = Sketcher(known)
+            for _ in range(max_iter * 85 // 100 // 50):
+                yield from [sketch(n_rows // 8, around=0.7 * now())] * 50
+        elif known.design.worth_compressing:
+            yield from repeat(Sketcher(known)(n_rows), max_iter * 85 // 100)
     while True:
         yield objective
 

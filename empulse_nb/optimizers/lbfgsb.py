@@ -43,15 +43,15 @@ def stage_sizes(shape: tuple[int, int], even: float) -> list[int]:
     return [*filter(None, [sketch_size(size, n_weights)]), size] if size <= n_rows // 2 else []
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #438f0ef0
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #4d2dc1e9
 def approach(
     objective: Any, max_iter: int, tolerance: float, run: Callable[..., OptimizeResult],
     race: Callable[..., OptimizeResult] = race, sketcher: Callable[[Any], Any] = Sketcher,
 ) -> list[OptimizeResult]:  # fmt: skip
     """The result of each stage in 32 bits; none if the table is too small for any to pay."""
     design, even = objective.design, evenness(objective.loss.favour)
-    sizes, large = stage_sizes(design.shape, even), design.X.size > 2**18 and design.compressible
-    if not objective.loss.rowwise or max_iter < 40 or not (sizes or large):
+    sizes = stage_sizes(design.shape, even)
+    if not objective.loss.rowwise or max_iter < 40 or not (sizes or design.worth_compressing):
         return []
 
     def limits(share: float, aim: float) -> tuple[int, float]:
