@@ -22,7 +22,7 @@ from .outliers import clean_cost
 from .wrapper import TrainingWrapper, fit_clone, takes_costs
 
 
-# %% ../../nbs/05_models/16_robust.ipynb #422459dd
+# %% ../../nbs/05_models/16_robust.ipynb #0ba496da
 @lru_cache
 def _held(cells: tuple[Any, ...]) -> list[str]:
     return [symbol.name for symbol in parameter_symbols(cells)]

@@ -30,7 +30,7 @@ def smooth_twin(objective: LinearObjective, metric: BaseMetric = expected_cost_l
     return replace(objective, loss=loss, penalty=penalty)
 
 
-# %% ../../nbs/04_optimizers/03_starts.ipynb #0df6bbdb
+# %% ../../nbs/04_optimizers/03_starts.ipynb #d4558487
 def evenness(favour: float) -> float:
     """What to multiply tolerances by, when this share of the stakes favours acting."""
     return max(min(4 * favour, 4 - 4 * favour, 1), 0.01)
@@ -40,11 +40,11 @@ def convex_start(objective: LinearObjective, tolerance: float = 3e-3) -> Array:
     """Weights with the decision boundary of a logistic regression on the label Δ > 0 and weight |Δ|."""
     convex, start = smooth_twin(objective, expected_log_cost_loss), np.zeros(objective.design.shape[1])
     loss, favour = convex.loss, min(max(objective.loss.favour, 1e-6), 1 - 1e-6)
-    crowding = len(start) * average(np.square(loss.gain / loss.scale), loss.weight) / loss.n_samples
-    convex.penalty = replace(convex.penalty, C=min(C := convex.penalty.C, max(C, 1) / (25 * crowding)))
+    if crowded := 5 * len(start) * average(np.square(loss.gain / loss.scale), loss.weight) > loss.n_samples:
+        convex.penalty = replace(convex.penalty, C=min(C := convex.penalty.C, max(C, 1) / 20))
     start[0], tolerance = objective.design.intercept * logit(favour), tolerance * evenness(favour)
     kinked = convex.penalty.rates(len(start))[0].max() > tolerance * loss.scale / 4  # else too slight to matter
-    return min(2 + 3 * crowding, 4) * descend(convex, start, 50, tolerance, split=kinked).x
+    return (4 if crowded else 2) * descend(convex, start, 50, tolerance, split=kinked).x
 
 
 # %% ../../nbs/04_optimizers/03_starts.ipynb #becbca23
