@@ -198,13 +198,13 @@ def check_number(value: Any, name: str, interval: str = "[0, inf)", *, integer: 
         )
 
 
-# %% ../nbs/01_foundations/01_checks.ipynb #79a57965
+# %% ../nbs/01_foundations/01_checks.ipynb #87e59d77
 def _seeded(make: Callable[[Any], Any], random_state: Any) -> Any:
     try:
         return make(random_state)
     except (TypeError, ValueError):
         raise ValueError(
-            f"random_state={random_state!r} is not allowed. Pass None, an integer from 0 up, or a NumPy Generator."
+            f"random_state={random_state!r} is not allowed. Pass None, an integer in [0, 2**32), or a NumPy Generator."
         ) from None
 
 

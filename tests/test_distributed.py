@@ -86,6 +86,13 @@ def test_logit_has_the_local_solution(client, X, loss, weight):
     assert score == pytest.approx(many.to_local().score(X, Y, fn_cost=AMOUNT, sample_weight=WEIGHT))
 
 
+def test_logit_on_a_middling_table_is_exactly_the_local_one(client):
+    table, y = make_classification(12_000, 30, n_informative=8, weights=[0.8], flip_y=0.1, random_state=5)
+    one = CSLogitClassifier(fp_cost=1, fn_cost=4).fit(table, y)
+    many = DaskCSLogitClassifier(fp_cost=1, fn_cost=4).fit(lazy(table, ((500, 9000, 2500),)), y)
+    np.testing.assert_allclose(many.coef_, one.coef_, atol=1e-6)
+
+
 def test_logit_on_a_lopsided_table_finds_the_few_events(client):
     rare = (Y == 1) & (WIDER[:, 0] > np.quantile(WIDER[Y == 1, 0], 0.98))
     one = CSLogitClassifier(fp_cost=1, fn_cost=5).fit(WIDER, rare)

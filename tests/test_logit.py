@@ -15,7 +15,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
 from empulse_nb.datasets import make_churn
-from empulse_nb.metrics import Cost, CostMatrix, Metric, auepc_score, expected_log_cost_loss
+from empulse_nb.metrics import Cost, CostMatrix, Metric, auepc_score, expected_log_cost_loss, max_profit_score
 from empulse_nb.models import CSLogitClassifier
 from empulse_nb.optimizers import LBFGSBOptimizer
 
@@ -116,3 +116,19 @@ def test_a_losses_own_symbols_are_routed_to_other_processes():
         model = CSLogitClassifier(loss=loss).set_fit_request(amount=True).set_score_request(amount=True)
         one, two = (cross_val_score(model, X, Y, cv=2, params={"amount": AMOUNT}, n_jobs=n) for n in (1, 2))
     assert two == approx(one)
+
+
+def test_weights_are_repeated_rows_in_32_bits_too():
+    table, y = make_classification(12_000, 30, n_informative=8, weights=[0.8], flip_y=0.1, random_state=5)
+    weight = np.random.default_rng(0).integers(0, 3, len(y))
+    rows = np.arange(len(y)).repeat(weight)
+    table[weight == 0] = np.finfo(np.float32).min  # rows that do not count may hold anything
+    weighted = CSLogitClassifier(fp_cost=1, fn_cost=4).fit(table, y, sample_weight=weight)
+    assert weighted.coef_ == approx(CSLogitClassifier(fp_cost=1, fn_cost=4).fit(table[rows], y[rows]).coef_, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_lasso_drops_columns_from_a_ranking(seed):
+    table, y = make_classification(2000, 30, n_informative=5, n_redundant=0, weights=[0.8], random_state=seed)
+    model = CSLogitClassifier(loss=max_profit_score, C=0.03).fit(table, y, fp_cost=1, fn_cost=4)
+    assert 0 < np.count_nonzero(model.coef_) <= 10

@@ -209,3 +209,11 @@ def test_threads_share_one_metric():
 )
 def test_cost_loss_reads_every_form_of_prediction(y_true, y_pred, pos_label):
     assert M.cost_loss(y_true, y_pred, fn_cost=5, fp_cost=1, pos_label=pos_label) == 6
+
+
+@pytest.mark.parametrize("scale", [0.1, 0.7, 3.3])
+def test_a_tie_between_cuts_does_not_hang_on_the_scale_of_the_weights(scale):
+    matrix = M.CostMatrix().add_tp_benefit((st.Bernoulli("b", 0.3) + 1) * st.Die("d", 2)).add_fp_cost(1)
+    y, score = [1, 0, 1, 0, 0, 1, 0, 0, 0], -np.arange(9)
+    rate = M.Metric(matrix, M.MaxProfit()).optimal_rate(y, score, sample_weight=np.full(9, scale))
+    assert rate == approx((0.35 * 1 + 0.5 * 3 + 0.15 * 6) / 9, abs=1e-3)  # the benefit is 1, 2 or 4

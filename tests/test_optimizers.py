@@ -337,6 +337,12 @@ def test_a_strategy_needs_only_a_score_and_may_bring_its_objective():
         model.set_params(optimizer=memetic()).fit(X, Y)
 
 
+def test_a_strategy_that_takes_no_weights_is_never_shown_a_sketch():
+    table, y = make_classification(40_000, 4, random_state=0)
+    loss = M.Metric(M.CostMatrix().add_fp_cost(1).add_fn_cost(1), Brier())
+    assert ProfLogitClassifier(loss=loss, optimizer=ga(1)).fit(table, y).result_.fun < 0.25  # that of a coin
+
+
 @pytest.mark.filterwarnings("error")
 def test_lbfgsb_on_maximum_profit_is_no_worse_than_its_convex_start():
     model = CSLogitClassifier(loss=M.max_profit_score).fit(RAW, Y, **COSTS)

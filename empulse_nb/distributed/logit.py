@@ -6,7 +6,6 @@
 __all__ = ["ClusterObjective", "DaskCSLogitClassifier"]
 
 # %% ../../nbs/06_distributed/03_logit.ipynb #c222c6cd
-import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -75,7 +74,7 @@ def _here(search: Callable[..., Any], parts: Sequence[Part], design: Design, pen
     return search(LinearObjective(replace(designs[0], X=np.vstack([d.X for d in designs])), loss, penalty), *settings)
 
 
-# %% ../../nbs/06_distributed/03_logit.ipynb #28fcecfd
+# %% ../../nbs/06_distributed/03_logit.ipynb #fa769964
 @dataclass(eq=False)
 class ClusterObjective(LogitObjective):
     """The objective of a linear model, summed over `parts` that hold about `n_rows` rows of the `table`."""
@@ -99,7 +98,8 @@ class ClusterObjective(LogitObjective):
         """As `Sketcher`. Each part contributes rows in proportion to its shares of the stakes for and against."""
         sides = np.array([(s.acting, s.size - s.acting) for s in self.table.stakes])
         shares = (sides / sides.sum(axis=0)).mean(axis=1)
-        quotas = [(part, math.ceil(n_rows * share)) for part, share in zip(self.parts, shares) if share > 0]
+        sizes = self.table.sizes if n_rows >= self.n_rows else np.ceil(n_rows * shares).astype(int).tolist()
+        quotas = [(part, size) for part, size, share in zip(self.parts, sizes, shares) if share > 0]
         shared = {"around": around, "favour": self.loss.favour, "design": self.columns, "penalty": self.penalty}
         parts = each(_sketch, *zip(*quotas), **shared)
         return replace(self, parts=parts, n_rows=n_rows)
@@ -119,6 +119,8 @@ class ClusterObjective(LogitObjective):
     def staged_descent(self, max_iter: int, tolerance: float, run: Callable[..., OptimizeResult]) -> OptimizeResult:
         """The search of `LBFGSBOptimizer`. A sketch that is quicker to read than to ask about goes to one worker."""
         few = min(2**25, worker_room() / 2) / self.columns.shape[1]
+        if self.n_rows <= min(few, 32_000):  # then the answer is exactly that of one process
+            return self.gathered(staged_descent, max_iter, tolerance, run)
 
         def anywhere(objective: Any, *settings: Any) -> OptimizeResult:
             small = objective is not self and objective.n_rows <= few

@@ -14,7 +14,7 @@ __all__ = [
     "ratio_shares",
 ]
 
-# %% ../../nbs/02_metrics/09_envelope.ipynb #88080d6d
+# %% ../../nbs/02_metrics/09_envelope.ipynb #66f8250c
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +22,7 @@ import numpy as np
 
 from ..checks import Array
 from ..costs import Costs
-from ..curves import Curve, trace_curve
+from ..curves import ROUNDING, Curve, trace_curve
 from ..hull import lower_hull, roc_hull
 from ..priors import Prior
 
@@ -107,7 +107,7 @@ def sampled_shares(totals: Array, draws: Array, mass: Array) -> tuple[Array, Arr
     return cuts, np.array([np.bincount(winner, mass * factor) for factor in draws])
 
 
-# %% ../../nbs/02_metrics/09_envelope.ipynb #fa0bb387
+# %% ../../nbs/02_metrics/09_envelope.ipynb #0dd1484d
 def by_ratio(prices: Array, draws: Array, mass: Array) -> tuple[Array, Array] | None:
     """The rising ratios, and the running means of the factors, given each part's (a, b). None unless always b < 0."""
     a, b = prices.T @ draws
@@ -121,6 +121,7 @@ def by_ratio(prices: Array, draws: Array, mass: Array) -> tuple[Array, Array] | 
 
 def ratio_shares(tp: Array, fp: Array, ratio: Array, running: Array) -> tuple[Array, Array]:
     """As `sampled_shares`, for the vertices of the ROC hull."""
-    ends = np.concatenate(([0], ratio.searchsorted(np.diff(fp) / np.diff(tp), "right"), [len(ratio)]))
+    slopes = np.diff(fp) / np.diff(tp) * (1 + ROUNDING)  # a tie goes to the smaller cut
+    ends = np.concatenate(([0], ratio.searchsorted(slopes, "right"), [len(ratio)]))
     cuts = np.flatnonzero(np.diff(ends) > 0)
     return cuts, running[:, ends[cuts + 1]] - running[:, ends[cuts]]

@@ -16,7 +16,7 @@ __all__ = [
     "latex_gain",
 ]
 
-# %% ../../nbs/02_metrics/07_expected_cost.ipynb #cfa6b10f
+# %% ../../nbs/02_metrics/07_expected_cost.ipynb #09607894
 import warnings
 from functools import cached_property
 from typing import Any

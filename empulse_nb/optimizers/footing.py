@@ -18,7 +18,7 @@ from .lbfgsb import staged_descent
 from .starts import Sketcher, convex_start, firm_start, sketch_size, smooth_twin
 
 
-# %% ../../nbs/04_optimizers/09_footing.ipynb #5ac6bfa8
+# %% ../../nbs/04_optimizers/09_footing.ipynb #2686ca9f
 def _small(objective: LinearObjective) -> LinearObjective:
     return Sketcher(objective)(size) if (size := sketch_size(*objective.design.shape)) else objective
 
@@ -28,7 +28,8 @@ def warm_start(objective: LogitObjective, n_weights: int) -> Array:
     if not isinstance(objective, LinearObjective):
         return np.zeros(n_weights)
     convex = convex_start(small := _small(objective))
-    return min((convex, 1.5 * convex, convex / 2, firm_start(small, convex), np.zeros(n_weights)), key=small.logit_loss)
+    judge = small if objective.loss.rowwise else objective  # a sketch says little about any other loss
+    return min((convex, 1.5 * convex, convex / 2, firm_start(small, convex), np.zeros(n_weights)), key=judge.logit_loss)
 
 
 # %% ../../nbs/04_optimizers/09_footing.ipynb #071b9273

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["race", "stage_sizes", "approach", "staged_descent", "ranking_descent", "LBFGSBOptimizer"]
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #dee7d750
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #bee2fa0d
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -16,16 +16,17 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 from sklearn.exceptions import ConvergenceWarning
 
+from ..metrics.design import SMALL
 from ..metrics.objective import LinearObjective, LogitObjective
 from .base import Checked, Solver, settings, within
 from .descent import descend
 from .starts import Sketcher, convex_start, evenness, firm_start, sketch_size, smooth_twin
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #821f101b
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #0b124190
 def race(course: LinearObjective, run: Callable[..., OptimizeResult], *limits: float) -> OptimizeResult:
     """The best result of `run(course, start, *limits)` over the starts."""
-    convex = convex_start(course, 2e-2)
+    convex = convex_start(course, 3e-3 if course.loss.ranking else 2e-2)
     results, loss = [run(course, convex, *limits)], course.loss
     blanket = loss.pulls(np.full(len(loss.y), 40 if loss.favour > 0.5 else -40, course.design.precision))[0]
     if results[0].fun > blanket - 0.05 * min(loss.favour, 1 - loss.favour) * loss.scale:
@@ -34,21 +35,25 @@ def race(course: LinearObjective, run: Callable[..., OptimizeResult], *limits: f
     return OptimizeResult(min(results, key=attrgetter("fun")), nfev=sum(result.nfev for result in results))
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #24b91839
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #b3ca6c04
 def stage_sizes(shape: tuple[int, int], even: float) -> list[int]:
     """The rows of each sketch that leads up to the answer; none if the table is to be read whole."""
     n_rows, n_weights = shape
     size = n_rows if n_rows * n_weights <= 2**22 else np.clip(50_000, n_rows // 4, n_rows // 2)
     size = int(max(size * max(even, 0.1), 150 * n_weights, 6000))
-    return [*filter(None, [sketch_size(size, n_weights)]), size] if size <= n_rows // 2 else []
+    return (
+        [*filter(None, [sketch_size(size, n_weights)]), size]
+        if size <= n_rows // 2 and n_rows * n_weights > SMALL
+        else []
+    )
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #4d2dc1e9
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #98e2e519
 def approach(
     objective: Any, max_iter: int, tolerance: float, run: Callable[..., OptimizeResult],
     race: Callable[..., OptimizeResult] = race, sketcher: Callable[[Any], Any] = Sketcher,
 ) -> list[OptimizeResult]:  # fmt: skip
-    """The result of each stage in 32 bits; none if the table is too small for any to pay."""
+    """The result of each rough stage; none if the table is too small for any to pay."""
     design, even = objective.design, evenness(objective.loss.favour)
     sizes = stage_sizes(design.shape, even)
     if not objective.loss.rowwise or max_iter < 40 or not (sizes or design.worth_compressing):
@@ -81,30 +86,28 @@ def staged_descent(
     return OptimizeResult(stages[-1], nit=len(history), loss_history=[*history[:-1], stages[-1].fun])
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #b5432b8b
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #6ef633e0
 def ranking_descent(
     objective: LinearObjective, max_iter: int, tolerance: float, run: Callable[..., OptimizeResult]
 ) -> OptimizeResult:
-    """The better ranking of two descents: on the smooth twin, and from there on the staircase itself."""
+    """The better ranking of two descents: on the smooth twin, and on the staircase itself."""
     smooth = staged_descent(smooth_twin(objective), max_iter, tolerance, run)
     smooth.x = firm_start(objective, smooth.x) / 5  # the same ranking, with margins as wide as ordinary log-odds
     smooth.fun = objective.logit_loss(smooth.x)
     smooth.loss_history = [*smooth.loss_history[:-1], smooth.fun]
     smooth.message += " That is for the smoothed cut."
-    rough = run(
-        objective, smooth.x, max_iter, tolerance, maxls=5, split=False
-    )  # a long line search would only stall later
+    rough = race(objective, partial(run, maxls=5), max_iter, tolerance)  # a longer line search would only stall later
     best = min(smooth, rough, key=lambda result: objective.data_loss(result.x))
     return OptimizeResult(best, nfev=smooth.nfev + rough.nfev)
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #d336fbe8
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #2f028fb4
 @settings
 class LBFGSBOptimizer(Checked, Solver):
     """Quasi-Newton descent for smooth losses, with exact zeros under an L1 penalty."""
 
     max_iter: int = within("[1, inf)", 1000)
-    tolerance: float = within("[0, inf)", 1e-4)  # on the gradient, in units of the scale S and of standardised columns
+    tolerance: float = within("[0, inf)", 1e-4)  # on the standardised gradient, in units of S times `evenness`
     max_line_search_steps: int = within("[1, inf)", 50)
     ftol_scale: float = within("[0, inf)", 64.0)  # give up when a step gains less than this many rounding errors
     split_variable: bool | str = "auto"  # whether to write w = u − v; "auto" does if there is an L1 part
