@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["race", "stage_sizes", "approach", "staged_descent", "ranking_descent", "LBFGSBOptimizer"]
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #bee2fa0d
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #35952d5c
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..metrics.design import SMALL
 from ..metrics.objective import LinearObjective, LogitObjective
-from .base import Checked, Solver, settings, within
+from .base import Checked, Solver, scale_of, settings, within
 from .descent import descend
 from .starts import Sketcher, convex_start, evenness, firm_start, sketch_size, smooth_twin
 
@@ -86,18 +86,20 @@ def staged_descent(
     return OptimizeResult(stages[-1], nit=len(history), loss_history=[*history[:-1], stages[-1].fun])
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #6ef633e0
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #18b28380
 def ranking_descent(
     objective: LinearObjective, max_iter: int, tolerance: float, run: Callable[..., OptimizeResult]
 ) -> OptimizeResult:
     """The better ranking of two descents: on the smooth twin, and on the staircase itself."""
     smooth = staged_descent(smooth_twin(objective), max_iter, tolerance, run)
-    smooth.x = firm_start(objective, smooth.x) / 5  # the same ranking, with margins as wide as ordinary log-odds
-    smooth.fun = objective.logit_loss(smooth.x)
-    smooth.loss_history = [*smooth.loss_history[:-1], smooth.fun]
-    smooth.message += " That is for the smoothed cut."
     rough = race(objective, partial(run, maxls=5), max_iter, tolerance)  # a longer line search would only stall later
-    best = min(smooth, rough, key=lambda result: objective.data_loss(result.x))
+    smooth.message += " That is for the smoothed cut."
+    for result in smooth, rough:
+        result.x = firm_start(objective, result.x) / 5  # the same ranking, with margins as wide as ordinary log-odds
+        result.fun = objective.logit_loss(result.x)
+        result.loss_history = [*result.loss_history[:-1], result.fun]
+    flat = not smooth.x[objective.design.intercept :].any()
+    best = rough if flat or rough.fun < smooth.fun - 0.005 * scale_of(objective) else smooth
     return OptimizeResult(best, nfev=smooth.nfev + rough.nfev)
 
 
