@@ -120,7 +120,10 @@ def refit(model, interrupt_at=None):
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_ctrl_c_leaves_the_earlier_fit(name):
-    model = make.fit(clone(CLASSIFIERS[name]))
+    model = clone(CLASSIFIERS[name])
+    if "n_jobs" in model.get_params():  # with more, the calls in this thread vary; test_threads.py interrupts those
+        model.set_params(n_jobs=1)
+    make.fit(model)
     before, calls = make.answers(model), refit(clone(model))
     for share in (0.3, 0.6, 0.8):
         with pytest.raises(KeyboardInterrupt):
