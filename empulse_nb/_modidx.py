@@ -2135,6 +2135,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                    'empulse_nb.priors._lognormal': ('01_foundations/priors.html#_lognormal', 'empulse_nb/priors.py'),
                                    'empulse_nb.priors._normal': ('01_foundations/priors.html#_normal', 'empulse_nb/priors.py'),
                                    'empulse_nb.priors._pareto': ('01_foundations/priors.html#_pareto', 'empulse_nb/priors.py'),
+                                   'empulse_nb.priors._quantiles': ('01_foundations/priors.html#_quantiles', 'empulse_nb/priors.py'),
                                    'empulse_nb.priors._tabulate_density': ( '01_foundations/priors.html#_tabulate_density',
                                                                             'empulse_nb/priors.py'),
                                    'empulse_nb.priors._tabulated': ('01_foundations/priors.html#_tabulated', 'empulse_nb/priors.py'),

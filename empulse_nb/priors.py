@@ -18,7 +18,7 @@ from scipy import special
 from .checks import Array, Value
 
 
-# %% ../nbs/01_foundations/06_priors.ipynb #771f31d0
+# %% ../nbs/01_foundations/06_priors.ipynb #c7019658
 class Prior(NamedTuple):
     """The distribution of one uncertain amount, as numerical functions."""
 
@@ -29,13 +29,25 @@ class Prior(NamedTuple):
     moments: Callable[[Array], tuple[Array, Array]]  # F(x) and G(x), for x in the support
 
 
+# %% ../nbs/01_foundations/06_priors.ipynb #c8698656
+def _quantiles(inverse: Callable[..., Array], u: Array, *shapes: Value) -> Array:
+    if np.size(u) < 4000 or any(np.ndim(shape) or shape < 0.5 for shape in shapes):
+        return inverse(*shapes, u)
+    from scipy.interpolate import CubicSpline
+
+    z = special.ndtri(u)
+    nodes = np.unique(special.ndtr(np.linspace(z.min(), z.max(), 500)))
+    exact = inverse(*shapes, nodes)
+    return CubicSpline(special.ndtri(nodes), exact)(z).clip(exact[0], exact[-1])
+
+
 def _beta(a: Value, b: Value) -> Prior:
     mean = a / (a + b)
     return Prior(
         0.0,
         1.0,
         mean,
-        lambda u: special.betaincinv(a, b, u),
+        lambda u: _quantiles(special.betaincinv, u, a, b),
         lambda x: (special.betainc(a, b, x), mean * special.betainc(a + 1, b, x)),
     )
 
@@ -44,7 +56,7 @@ def _gamma(shape: Value, scale: Value) -> Prior:
     def moments(x: Array) -> tuple[Array, Array]:
         return special.gammainc(shape, x / scale), shape * scale * special.gammainc(shape + 1, x / scale)
 
-    return Prior(0.0, np.inf, shape * scale, lambda u: scale * special.gammaincinv(shape, u), moments)
+    return Prior(0.0, np.inf, shape * scale, lambda u: scale * _quantiles(special.gammaincinv, u, shape), moments)
 
 
 # %% ../nbs/01_foundations/06_priors.ipynb #fd1d6c3d

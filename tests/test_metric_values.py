@@ -17,6 +17,7 @@ from pytest import approx
 from scipy import stats
 
 from empulse_nb import metrics as M
+from empulse_nb.priors import compile_prior, quantile_grid
 from empulse_nb.recipes import generic_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore:(Savings are|Lift is) undefined", "ignore:The threshold was clipped")
@@ -217,3 +218,16 @@ def test_a_tie_between_cuts_does_not_hang_on_the_scale_of_the_weights(scale):
     y, score = [1, 0, 1, 0, 0, 1, 0, 0, 0], -np.arange(9)
     rate = M.Metric(matrix, M.MaxProfit()).optimal_rate(y, score, sample_weight=np.full(9, scale))
     assert rate == approx((0.35 * 1 + 0.5 * 3 + 0.15 * 6) / 9, abs=1e-3)  # the benefit is 1, 2 or 4
+
+
+@pytest.mark.parametrize("method", ["quad", "monte-carlo"])
+@pytest.mark.parametrize("a", [0.1, 0.5, 1.0, 6.0, 1e6])
+def test_quantiles_on_a_grid_are_those_of_scipy(method, a):
+    (u,), _ = quantile_grid(1, method, 13)
+    inner = (u > 1e-9) & (u < 1 - 1e-9)  # beyond, u itself has lost its digits
+    pairs = [(st.Gamma("g", a, 3), stats.gamma(a, scale=3))]
+    pairs += [(st.Beta("b", a, b), stats.beta(a, b)) for b in (0.5, 14.0, 1e5)]
+    for variable, law in pairs:
+        found = compile_prior(variable, [])().ppf(u)
+        assert law.support()[0] <= found.min() and found.max() <= law.support()[1]
+        np.testing.assert_allclose(found[inner], law.ppf(u[inner]), rtol=0, atol=5e-6 * law.std())
