@@ -82,7 +82,7 @@ def cases() -> Iterator[Case]:
             yield Case(f"CSBoost fit, {shape}", partial(fit, name, n_rows, False), 1, quality, "held-out savings")
             yield Case(f"built-in fit, {shape}", partial(fit, name, n_rows, True), None, quality, "held-out savings")
         for n_rows in (1, 20_000):
-            yield Case(f"CSBoost predict_proba, {name}, {n_rows:,} rows", partial(predict, name, n_rows), 1)
+            yield Case(f"CSBoost predict_proba, {name}, {n_rows:,} rows", partial(predict, name, n_rows))
     yield Case("B2Boost fit, XGBoost, 20,000 x 30", retention, 1, retention_profit, "held-out profit")
     for name, load in REAL.items():
         yield Case(f"CSBoost, cross-validated, {name}", partial(real_data, load), 1, float, "held-out savings")

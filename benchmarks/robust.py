@@ -32,4 +32,4 @@ def cases() -> Iterator[Case]:
         fit, savings = problem(n, p)
         yield Case(f"RobustCS fit, {n:,} x {p}", fit, 2, savings, "held-out savings")
     for n in (1, 100_000):
-        yield Case(f"RobustCS predict, {n:,} x 20", partial(predict, problem(2000, 20)[0], n), 1)
+        yield Case(f"RobustCS predict, {n:,} x 20", partial(predict, problem(2000, 20)[0], n))

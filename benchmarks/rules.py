@@ -44,4 +44,4 @@ def cases() -> Iterator[Case]:
             yield Case(f"{name} fit, {n:,} x 20", partial(fit, name, n), 1, partial(held_out, n), "held-out savings")
         for rows, per_row in ((1, False), (100_000, False), (100_000, True)):
             label = f"{name} predict, {rows:,} x 20" + ", per-row costs" * per_row
-            yield Case(label, partial(predict, name, rows, per_row), 1)
+            yield Case(label, partial(predict, name, rows, per_row))

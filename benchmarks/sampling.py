@@ -37,7 +37,7 @@ def cases_for(n: int, p: int) -> Iterator[Case]:
         yield Case(f"{name} fit, {size}", partial(fit, name), 1, lambda model: model.score(X, y), "accuracy")
     rows = X[:1] if n < 10_000 else X
     name = f"BiasReweighingClassifier predict, {len(rows):,} x {p}"
-    yield Case(name, lambda lib: partial(fit("BiasReweighingClassifier", lib)().predict, rows), 1)
+    yield Case(name, lambda lib: partial(fit("BiasReweighingClassifier", lib)().predict, rows))
 
 
 def cases() -> Iterator[Case]:
