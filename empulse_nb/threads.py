@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ["count_threads", "in_threads"]
 
-# %% ../nbs/01_foundations/18_threads.ipynb #423fa516
+# %% ../nbs/01_foundations/18_threads.ipynb #ceb52d7c
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +27,7 @@ def count_threads(n_jobs: int | None) -> int:
     return effective_n_jobs(n_jobs)
 
 
-# %% ../nbs/01_foundations/18_threads.ipynb #40942887
+# %% ../nbs/01_foundations/18_threads.ipynb #3ec5a071
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=1024)  # it starts a thread only when none is idle
@@ -42,7 +42,7 @@ def in_threads(work: Callable[[Any], Any], items: Sequence[Any], n_threads: int)
             for k in waiting:
                 answers[k] = work(items[k])
         finally:
-            list(waiting)
+            list(waiting)  # after an error, leave the other threads nothing to take
 
     helpers = [_pool(os.getpid()).submit(take_turns) for _ in range(min(n_threads, len(items)) - 1)]
     try:

@@ -41,7 +41,7 @@ def logit_objective_for(design: Design, loss: Loss, C: float, l1_ratio: float, g
     )  # fmt: skip
 
 
-# %% ../../nbs/05_models/04_logit.ipynb #5107833d
+# %% ../../nbs/05_models/04_logit.ipynb #d4fbc610
 class CSLogitClassifier(CostClassifier):
     """Logistic regression that minimises expected cost, or any other `loss`, plus an elastic-net penalty.
 
@@ -136,7 +136,6 @@ class CSLogitClassifier(CostClassifier):
         self.cut_ = 0.0 if self.fit_intercept else sign * cut
 
     def _margin(self, X: Any) -> Array:
-        margin = (
-            X @ self.coef_ if X.dtype == float else Design(X, intercept=False).margins(self.coef_)
-        )  # no 64-bit copy
+        # A `Design` reads a 32-bit table without making a 64-bit copy of it.
+        margin = X @ self.coef_ if X.dtype == float else Design(X, intercept=False).margins(self.coef_)
         return (2 * self._event_index - 1) * (margin + (self.intercept_ - self.cut_))

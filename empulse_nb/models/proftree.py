@@ -14,7 +14,7 @@ __all__ = [
     "ProfTreeClassifier",
 ]
 
-# %% ../../nbs/05_models/41_proftree.ipynb #e58b9607
+# %% ../../nbs/05_models/41_proftree.ipynb #761a6799
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -58,7 +58,7 @@ def impurity_of(loss: Loss) -> Array:
     return (h - np.linspace(h[0], h[-1], len(h))).round(9)
 
 
-# %% ../../nbs/05_models/41_proftree.ipynb #0a2748ed
+# %% ../../nbs/05_models/41_proftree.ipynb #d8ae46fa
 def tree_judge(
     loss: Loss, codes: Array, alpha: float, limits: tuple[int, float, float], n_threads: int = 1
 ) -> Callable[[Array], Array]:
@@ -82,9 +82,8 @@ def tree_judge(
             values[k] = row_by_row(trees[k], int(lengths[k]))
         return values + alpha * lengths
 
-    n_groups = (
-        1 if n_threads == 1 else n_threads * (1 + min(len(gain) // 20_000, 7))
-    )  # so that none waits long at the end
+    # On a large table each thread takes several groups, so that none waits long at the end.
+    n_groups = 1 if n_threads == 1 else n_threads * (1 + min(len(gain) // 20_000, 7))
     return lambda trees: np.concatenate(in_threads(judge, np.array_split(trees, n_groups), n_threads))
 
 
@@ -108,7 +107,7 @@ def tree_breeder(bins: Bins, rates: Array, rng: np.random.Generator) -> Callable
     return breed
 
 
-# %% ../../nbs/05_models/41_proftree.ipynb #7e47935b
+# %% ../../nbs/05_models/41_proftree.ipynb #7f34b4e3
 def first_trees(
     size: int, bins: Bins, loss: Loss, limits: tuple[int, float, float], rng: np.random.Generator, n_threads: int = 1
 ) -> Array:

@@ -35,17 +35,16 @@ def race(course: LinearObjective, run: Callable[..., OptimizeResult], *limits: f
     return OptimizeResult(min(results, key=attrgetter("fun")), nfev=sum(result.nfev for result in results))
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #b3ca6c04
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #514e750f
 def stage_sizes(shape: tuple[int, int], even: float) -> list[int]:
     """The rows of each sketch that leads up to the answer; none if the table is to be read whole."""
     n_rows, n_weights = shape
     size = n_rows if n_rows * n_weights <= 2**22 else np.clip(50_000, n_rows // 4, n_rows // 2)
     size = int(max(size * max(even, 0.1), 150 * n_weights, 6000))
-    return (
-        [*filter(None, [sketch_size(size, n_weights)]), size]
-        if size <= n_rows // 2 and n_rows * n_weights > SMALL
-        else []
-    )
+    if size > n_rows // 2 or n_rows * n_weights <= SMALL:
+        return []
+    smaller = sketch_size(size, n_weights)
+    return [smaller, size] if smaller else [size]
 
 
 # %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #98e2e519
@@ -86,13 +85,13 @@ def staged_descent(
     return OptimizeResult(stages[-1], nit=len(history), loss_history=[*history[:-1], stages[-1].fun])
 
 
-# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #18b28380
+# %% ../../nbs/04_optimizers/04_lbfgsb.ipynb #b0d42cc3
 def ranking_descent(
     objective: LinearObjective, max_iter: int, tolerance: float, run: Callable[..., OptimizeResult]
 ) -> OptimizeResult:
     """The better ranking of two descents: on the smooth twin, and on the staircase itself."""
     smooth = staged_descent(smooth_twin(objective), max_iter, tolerance, run)
-    rough = race(objective, partial(run, maxls=5), max_iter, tolerance)  # a longer line search would only stall later
+    rough = race(objective, partial(run, maxls=5), max_iter, tolerance)
     smooth.message += " That is for the smoothed cut."
     for result in smooth, rough:
         result.x = firm_start(objective, result.x) / 5  # the same ranking, with margins as wide as ordinary log-odds
