@@ -11,8 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from empulse_nb import datasets
-from empulse_nb.datasets.download import parse, read_table
-from empulse_nb.datasets.sources import SOURCES
+from empulse_nb.datasets.download import SOURCES, parse, read_table
 from empulse_nb.plumbing.arrays import Array, Value
 
 COPIES = {

@@ -9,12 +9,22 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype
 
 from ..plumbing.arrays import Array, Parameters, Value
 
 # %% auto #0
-__all__ = ["as_column", "as_vector", "as_value", "take_rows", "as_probabilities"]
+__all__ = [
+    "as_column",
+    "as_vector",
+    "as_value",
+    "take_rows",
+    "as_probabilities",
+    "as_weights",
+    "relative_weights",
+    "effective_sample_size",
+]
 
 
 # %% ../../nbs/02_rows/01_values.ipynb #726822ff
@@ -85,3 +95,29 @@ def as_probabilities(scores: Array, name: str = "y_score") -> Array:
             "Use predict_proba, not decision_function."
         )
     return scores
+
+
+# %% ../../nbs/02_rows/01_values.ipynb #30574575
+def as_weights(sample_weight: ArrayLike | None, n: int) -> Array | None:
+    """Read non-negative row weights that are not all zero. `None` stays `None`."""
+    if sample_weight is None:
+        return None
+    weight = as_value(sample_weight, "sample_weight", n) * np.ones(n)
+    if weight.min() < 0 or weight.max() == 0:
+        raise ValueError("sample_weight is negative or all zero. Pass weights of at least zero, some above zero.")
+    return weight
+
+
+# %% ../../nbs/02_rows/01_values.ipynb #6db288b2
+def relative_weights(weight: Array | None, n: int) -> Array:
+    """The weights of `n` rows, scaled to a mean of 1 over the rows that have any."""
+    if weight is None:
+        return np.ones(n)
+    return weight * (np.count_nonzero(weight) / weight.sum())
+
+
+# %% ../../nbs/02_rows/01_values.ipynb #cc594303
+def effective_sample_size(weight: Array) -> float:
+    """The number of equally weighted rows that would give a mean of the same variance."""
+    squares = float(weight @ weight)
+    return float(weight.sum()) ** 2 / squares if squares else 0.0
