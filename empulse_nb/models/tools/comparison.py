@@ -5,316 +5,99 @@
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #9bc72fe8
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ...costs.cost_table import CostTable, best_actions
-from ...costs.table_input import label_array, positions, read_gains
+from ...costs.cost_table import CostTable
+from ...costs.gain import average
+from ...costs.table_input import label_array
 from ...decisions import decision_intervals
 from ...estimators.view import View
-from ...metrics.metric import BaseMetric
-from ...metrics.pricing import as_metric
+from ...metrics.pricing import Pricing, check_known_beforehand, read_loss, table_event
 from ..automatic.autocs import AutoCSClassifier
 from ..automatic.class_risks import risk_model
 from ..automatic.risk_model import AutoRiskClassifier
 from ..core.classifier import read_target
-from ..core.consumer import CostConsumer
-from ..core.fitting import cut_keywords, fit_clone, predict_with
-from empulse_nb.models.tools.trials import (
-    ActionLimits,
-    Limits,
-    Prices,
-    by_name,
-    chooses_actions,
-    fit_keywords,
-    learns_from_gains,
-    margin_priority,
-    named_preferences,
-    predict_keywords,
-    with_table,
-)
+from .trials import Limits, Prices, Trial, by_name, enter, held_out_preferences, read_limits
 from ..wrappers.decision_rules import CSThresholdClassifier
-from ...plumbing.arrays import Array, Parameters
-from ...plumbing.checks import as_generator, check_choice, check_number
+from ...plumbing.arrays import Array
+from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
-from ...rows.folds import Fold, independent_units, make_folds
-from ...rows.frames import column_names, lined_up, n_rows, read_column, select_rows
+from ...rows.folds import independent_units, make_folds
+from ...rows.frames import amounts_from, labels_from, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_classes
-from ...rows.values import as_column, as_value, as_weights, take_rows
+from ...rows.values import as_weights, take_rows
 from ...solvers.limits import check_no_clash
 
 # %% auto #0
-__all__ = ["REFERENCE", "Trial", "OneAction", "SeveralActions", "compare"]
+__all__ = ["REFERENCE", "compare"]
 
-# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #718bd96f
+# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #342911be
 REFERENCE = "calibrated Bayes rule"
 
 
-class Trial(NamedTuple):
-    """The table and folds that all models share, the sorted labels, and the event's label if there is one."""
-
-    X: Any
-    y: Array
-    folds: list[Fold]
-    classes: Array
-    event: Any
-
-    @property
-    def rows(self) -> Array:
-        """The held-out rows, fold after fold."""
-        return np.concatenate([test for _, test in self.folds])
-
-    def run(
-        self, name: Any, model: Any, params: Parameters, answer: Callable[[Any, Array], Array], target: Any = None
-    ) -> tuple[Array, float]:
-        """`answer(fitted, rows)` for the held-out rows of each fold, and the mean seconds that a fit took.
-
-        The model trains on `target`, or by default on the labels.
-        """
-        target = self.y if target is None else target
-        answers = []
-        seconds = []
-        try:
-            for train, test in self.folds:
-                X = select_rows(self.X, train)
-                keywords = cut_keywords(params, train, len(self.y))
-                start = time.perf_counter()
-                fitted = fit_clone(model, X, select_rows(target, train), keywords, self.event, self.classes)
-                seconds.append(time.perf_counter() - start)
-                answers.append(answer(fitted, test))
-        except Exception as error:
-            error.add_note(f"This happened while comparing {name!r}.")
-            raise
-        return np.concatenate(answers), float(np.mean(seconds))
+def _blanket_policies(prices: Prices, n: int, random_state: Any) -> dict[str, Array]:
+    """The preferences of giving all `n` rows the same action, for each action."""
+    names = [f"always {action}" for action in prices.actions] if prices.is_table else ["nobody", "everyone"]
+    return {name: prices.naming(np.full(n, a), random_state) for a, name in enumerate(names)}
 
 
-# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #207f76a9
-class OneAction(NamedTuple):
-    """Judges models that act on a row or leave it alone."""
-
-    trial: Trial
-    prices: Prices
-    limits: Limits | None
-    random_state: Any
-
-    def _acts(self, fitted: Any, rows: Array) -> Array:
-        costs = take_rows(predict_keywords(fitted, self.prices), rows)
-        return predict_with(fitted, select_rows(self.trial.X, rows), costs, self.trial.classes) == self.trial.event
-
-    def _priority(self, fitted: Any, rows: Array) -> Array:
-        X = select_rows(self.trial.X, rows)
-        if View(fitted).promises_risks:
-            return self.prices.costs.take(rows).gain(View(fitted).ask("predict_risk", X))
-        return margin_priority(fitted, X, self._acts(fitted, rows), self.trial.classes[1] == self.trial.event)
-
-    def decide(self, name: Any, model: Any, params: Parameters) -> tuple[Array, float]:
-        """Whether the model acts on each held-out row, and the mean seconds that a fit took."""
-        if self.limits is None:
-            return self.trial.run(name, model, params, self._acts)
-        priority, seconds = self.trial.run(name, model, params, self._priority)
-        return self.limits.apply(priority, self.trial.rows, len(self.trial.y)), seconds
-
-    def blanket_policies(self) -> dict[Any, Array]:
-        """Acting on nobody, and on everyone or as many random rows as the limits allow."""
-        rows = self.trial.rows
-        everyone = np.ones(len(rows), dtype=bool)
-        if self.limits is not None:
-            luck = 1 + as_generator(self.random_state).random(len(rows))
-            everyone = self.limits.apply(luck, rows, len(self.trial.y))
-        return {"nobody": np.zeros(len(rows), dtype=bool), "everyone": everyone}
-
-    def table(self, acts: dict[Any, Array], weight: Array | None, **resampling: Any) -> pd.DataFrame:
-        """The profit and savings of each set of decisions. Savings are over the better blanket policy."""
-        rows = self.trial.rows
-        events = self.trial.y[rows] == self.trial.event
-        per_row = take_rows(self.prices.costs.keywords | {"sample_weight": weight}, rows)
-        if self.limits is not None:
-            costs = self.prices.costs.take(rows)
-            paid = {name: costs.mean(events, acts[name], per_row["sample_weight"]) for name in ("nobody", "everyone")}
-            resampling["baseline"] = min(paid, key=paid.__getitem__)
-        return decision_intervals(events, acts, **resampling, **per_row)
+def _reference(classifier: Any, prices: Prices, random_state: Any) -> Any:
+    """A cost-blind model with calibrated risks. By default it is a shallow booster."""
+    booster: dict[str, Any] = {"candidates": ["shallow booster"], "cv": 3}
+    if prices.costs is None:
+        return risk_model(AutoRiskClassifier(**booster) if classifier is None else classifier, None, random_state)
+    if classifier is None:
+        return AutoCSClassifier(**booster, random_state=random_state)
+    return CSThresholdClassifier(classifier)
 
 
-# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #eb7fb6c6
-class SeveralActions(NamedTuple):
-    """Judges models that choose among the actions of a cost table."""
-
-    trial: Trial
-    costs: CostTable
-    parameters: Parameters
-    realised: pd.DataFrame  # each action's gain on each row
-    limits: ActionLimits | None
-    random_state: Any
-
-    def _expected_gains(self, fitted: Any, rows: Array) -> Array:
-        proba = View(fitted).ask("predict_proba", select_rows(self.trial.X, rows))
-        by_outcome = np.zeros((len(rows), len(self.costs.outcomes)))
-        by_outcome[:, positions(View(fitted).step.classes_, self.costs.outcomes, "The model")] = proba
-        return self.costs.expected_gain(by_outcome, **take_rows(self.parameters, rows)).to_numpy()
-
-    def _margins(self, fitted: Any, rows: Array) -> Array:
-        margins = View(fitted).ask("_action_margins", select_rows(self.trial.X, rows))
-        named = pd.DataFrame(margins, columns=View(fitted).step.actions_.tolist())
-        return read_gains(named, len(rows), self.costs.actions)[0]
-
-    def _prefer(self, actions: ArrayLike) -> Array:
-        chosen = positions(actions, self.costs.actions, "The model's decision")
-        return named_preferences(chosen, self.realised.mean().to_numpy(), self.random_state)
-
-    def _named(self, fitted: Any, rows: Array) -> Array:
-        return self._prefer(predict_with(fitted, select_rows(self.trial.X, rows), {}, self.trial.classes))
-
-    def _allowed(self, preferences: Array) -> Array:
-        if self.limits is None:
-            return label_array(self.costs.actions)[best_actions(preferences)]
-        return self.limits.apply(preferences, self.trial.rows, len(self.trial.y))
-
-    def decide(self, name: Any, model: Any, params: Parameters) -> tuple[Array, float]:
-        """The model's action for each held-out row, and the mean seconds that a fit took."""
-        if learns_from_gains(model):
-            preferences, seconds = self.trial.run(name, model, params, self._margins, self.realised)
-        elif chooses_actions(model) or name == REFERENCE:
-            preferences, seconds = self.trial.run(name, model, params, self._expected_gains)
-        else:
-            preferences, seconds = self.trial.run(name, model, params, self._named)
-        return self._allowed(preferences), seconds
-
-    def blanket_policies(self) -> dict[Any, Array]:
-        """Each single action, on as many random rows as the limits allow."""
-        n = len(self.trial.rows)
-        return {f"always {action}": self._allowed(self._prefer([action] * n)) for action in self.costs.actions}
-
-    def table(self, actions: dict[Any, Array], weight: Array | None, **resampling: Any) -> pd.DataFrame:
-        """The profit and savings of each set of actions. Savings are over the best blanket policy."""
-        y = self.trial.y[self.trial.rows]
-        per_row = take_rows({**self.parameters, "sample_weight": weight}, self.trial.rows)
-        if self.limits is not None:
-            blanket = list(actions)[: len(self.costs.actions)]
-            resampling["baseline"] = min(blanket, key=lambda name: self.costs(y, actions[name], **per_row))
-        return decision_intervals(y, actions, loss=self.costs, **resampling, **per_row)
+# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #8e49ad0c
+def _money_table(
+    trial: Trial, prices: Prices, chosen: dict[Any, Array], limits: Limits, units: Array | None, **resampling: Any
+) -> pd.DataFrame:
+    """The profit and savings of each set of `chosen` positions. The blanket policies come first among them."""
+    rows = trial.rows
+    per_row = take_rows({**prices.parameters, "sample_weight": limits.weight}, rows)
+    baseline = None
+    if limits.apply_to_any:
+        blanket = list(chosen)[: len(prices.actions)]
+        earned = {name: average(prices.realised[rows, chosen[name]], per_row["sample_weight"]) for name in blanket}
+        baseline = max(blanket, key=earned.__getitem__)
+    decisions = {name: label_array(prices.actions)[positions] for name, positions in chosen.items()}
+    groups = rows if units is None else units[rows]
+    settings = {"loss": prices.loss, "pos_label": trial.event, "baseline": baseline, "groups": groups}
+    return decision_intervals(trial.y[rows], decisions, **settings, **resampling, **per_row)
 
 
-# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #07e08f41
-def _amount(X: Any, value: Any, name: str) -> Any:
-    return read_column(X, value) if isinstance(value, str) else as_value(value, name, n_rows(X))
-
-
-def _marks(X: Any, values: Any, name: str) -> Array | None:
-    if values is None:
-        return None
-    if isinstance(values, str):
-        check_choice(values, name, [str(column) for column in column_names(X) or ()])
-        values = X[values]
-    return as_column(values, name, n_rows(X))
-
-
-def _read_limits(X: Any, top_k: Any, budget: Any, spend: Any, by: Any, weight: Array | None) -> Limits | None:
-    if top_k is None and budget is None:
-        if spend is not None or by is not None:
-            raise ValueError("spend and by would be ignored, because there is no limit. Pass budget or top_k.")
-        return None
-    limits = Limits(top_k, budget, None if spend is None else _amount(X, spend, "spend"), _marks(X, by, "by"), weight)
-    limits.check(n_rows(X))
-    return limits
-
-
+# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #93661e24
 def _read_labels(y: ArrayLike, n: int, loss: Any, pos_label: Any, models: Iterable[Any]) -> tuple[Array, Array, Any]:
-    """Each row's position among the sorted labels, those labels, and the event if there is one action."""
+    """Each row's label, the sorted labels, and the event if there are two outcomes and two actions."""
     if isinstance(loss, CostTable):
-        return *read_classes(y, n), None
+        codes, classes = read_classes(y, n)
+        is_matrix = len(loss.outcomes) == len(loss.actions) == 2
+        if pos_label is not None and not is_matrix:
+            raise ValueError("pos_label has no meaning under this CostTable, which names every outcome. Leave it out.")
+        try:
+            return classes[codes], classes, table_event(loss, pos_label) if is_matrix else None
+        except UnnamedEventError:
+            return classes[codes], classes, None
     try:
-        events, classes, event = read_target(y, n, pos_label)
+        _, classes, event = read_target(y, n, pos_label)
     except UnnamedEventError:
         named = {View(model).named_event for model in models} - {None}
         if len(named) != 1:
             raise
-        events, classes, event = read_target(y, n, named.pop())
-    return (events == (classes[1] == event)).astype(np.intp), classes, event
+        _, classes, event = read_target(y, n, named.pop())
+    return classes[read_classes(y, n)[0]], classes, event
 
 
-def _usable_folds(cv: Any, X: Any, y: Array, groups: Any, weight: Array | None, random_state: Any) -> list[Fold]:
-    if np.isscalar(cv):
-        check_number(cv, "cv", f"[2, {len(y)}]", integer=True)
-    folds = make_folds(cv, X, y, groups=groups, weight=weight, random_state=random_state)
-    folds = [(train, test) for train, test in folds if (y[train] != y[train[0]]).any()]
-    if not folds:
-        raise ValueError("cv leaves only one class to train on. Pass folds that hold both.")
-    return folds
-
-
-# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #e646a539
-def _spend_by_action(X: Any, spend: Any, actions: list[Any]) -> Array:
-    """Rows by actions, from a table or from {action: price}, where an action that is left out is free."""
-    if not isinstance(spend, Mapping | pd.Series):
-        if np.ndim(spend) != 2:
-            raise ValueError("spend does not say which action it is for. Pass {action: price}, or rows by actions.")
-        return read_gains(spend, n_rows(X), actions)[0]
-    prices = np.zeros((n_rows(X), len(actions)))
-    for a, price in zip(positions(list(spend.keys()), actions, "spend"), dict(spend).values()):
-        prices[:, a] = _amount(X, price, "spend")
-    return prices
-
-
-def _read_action_limits(
-    X: Any, actions: list[Any], budget: Any, spend: Any, capacity: Any, by: Any, weight: Array | None
-) -> ActionLimits | None:
-    if budget is None and capacity is None:
-        if spend is not None or by is not None:
-            raise ValueError("spend and by would be ignored, because there is no limit. Pass budget or capacity.")
-        return None
-    spend = None if spend is None else _spend_by_action(X, spend, actions)
-    limits = ActionLimits(actions, budget, spend, {} if capacity is None else capacity, _marks(X, by, "by"), weight)
-    limits.check(n_rows(X))
-    return limits
-
-
-def _check_suits_loss(loss: Any, models: dict[Any, Any], capacity: Any, **two_classes_only: Any) -> None:
-    """Refuse what belongs to a cost table without one, and what belongs to two classes with one."""
-    if isinstance(loss, CostTable):
-        for name, value in two_classes_only.items():
-            if value is not None:
-                raise ValueError(f"{name} has no meaning under a CostTable. Leave it out; capacity limits an action.")
-        return
-    if capacity is not None:
-        raise ValueError("capacity limits the actions of a CostTable. With one action, pass top_k.")
-    for name, model in models.items():
-        if chooses_actions(model) or learns_from_gains(model):
-            raise ValueError(f"{name!r} is a policy, which is judged under a table. Pass loss=CostTable(...).")
-
-
-# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #d48328f4
-def _two_class_entries(
-    models: dict[Any, Any], reference: Any, judge: OneAction, sensitive_feature: Array | None
-) -> dict[Any, tuple[Any, Parameters]]:
-    """Each model and the reference, with the keywords that it is trained with."""
-    for step in (View(model).step for model in models.values()):
-        if isinstance(step, CostConsumer):
-            check_no_clash(step._metric(), compare)
-    booster = AutoCSClassifier(candidates=["shallow booster"], cv=3, random_state=judge.random_state)
-    models = models | {REFERENCE: booster if reference is None else CSThresholdClassifier(reference)}
-    return {
-        name: (model, fit_keywords(name, model, judge.prices, judge.trial.event, sensitive_feature))
-        for name, model in models.items()
-    }
-
-
-def _table_entries(models: dict[Any, Any], reference: Any, judge: SeveralActions) -> dict[Any, tuple[Any, Parameters]]:
-    """The same under a cost table. The reference gives risks, which the judge turns into actions."""
-    entries: dict[Any, tuple[Any, Parameters]] = {}
-    for name, model in models.items():
-        model = with_table(name, model, judge.costs, judge.trial.classes.tolist())
-        entries[name] = (model, judge.parameters if chooses_actions(model) else {})
-    booster = AutoRiskClassifier(candidates=["shallow booster"], cv=3)
-    risks = risk_model(booster if reference is None else reference, random_state=judge.random_state)
-    return entries | {REFERENCE: (risks, {})}
-
-
-# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #8cedae86
+# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #beaea3c0
 @shared_docs()
 @lined_up
 def compare(
@@ -324,7 +107,7 @@ def compare(
     *,
     cv: Any = 5,
     groups: ArrayLike | str | None = None,
-    loss: BaseMetric | CostTable | None = None,
+    loss: Pricing = None,
     reference: Any = None,
     top_k: int | Mapping[Any, int] | None = None,
     budget: float | Mapping[Any, float] | None = None,
@@ -346,15 +129,17 @@ def compare(
     Parameters
     ----------
     models : dict or list of classifiers
-        Classifiers, pipelines or searches, by name or in a list. Copies are trained. Under a cost table: policies,
-        or plain classifiers whose labels are actions. A `TreePolicy` or `LinearPolicy` learns the realised gains.
+        Classifiers, policies, pipelines or searches, by name or in a list. Copies are trained. With more than two
+        actions or outcomes, a classifier's labels must be actions.
+        A `TreePolicy` or `LinearPolicy` learns the realised gains.
     %(X)s
     y : array-like of shape (n_samples,)
         What happened to each row: one of two labels, or an outcome of the cost table.
     cv : int, splitter or list of splits, default=5
-        A number of shuffled, stratified folds, or any splitter. Groups, and copies of a row, stay together.
+        A number of shuffled, stratified folds, or any splitter. Groups, and copies of a row, stay together,
+        except in splits that you list.
     %(groups)s
-    loss : Metric or CostTable, default=None
+    loss : CostMatrix, Metric or CostTable, default=None
         The costs, in place of the four plain ones. Its parameters are passed by name.
     reference : classifier, default=None
         The cost-blind model behind the "calibrated Bayes rule". By default a shallow booster.
@@ -364,9 +149,9 @@ def compare(
     budget : float or dict, default=None
         The most to spend on all X.
     spend : float, array-like or dict, default=None
-        What acting on a row takes out of the budget. Under a cost table, {action: price} or rows by actions.
+        What acting on a row takes out of the budget. With several actions, {action: price} or rows by actions.
     capacity : dict, default=None
-        Under a cost table, {action: the most rows of all X that may get it}, in place of `top_k`.
+        {action: the most rows of all X that may get it}.
     by : array-like of shape (n_samples,), default=None
         Each row's day or branch. The limits then hold within each, and may be dicts with a number for each.
     sensitive_feature : array-like of shape (n_samples,), default=None
@@ -398,38 +183,39 @@ def compare(
     'nobody'
     """
     models = by_name(models)
-    check_no_clash(loss, compare)
+    loss = read_loss(loss)
+    for priced in [loss, *(getattr(View(model).step, "loss", None) for model in models.values())]:
+        check_no_clash(priced, compare)
     check_number(confidence, "confidence", "(0, 1)")
-    _check_suits_loss(loss, models, capacity, top_k=top_k, sensitive_feature=sensitive_feature, pos_label=pos_label)
-    n = n_rows(X)
-    codes, classes, event = _read_labels(y, n, loss, pos_label, models.values())
-    weight = as_weights(sample_weight, n)
-    parameters = {name: _amount(X, value, name) for name, value in costs.items()}
-    strata = codes if event is None else classes[codes] == event
-    units = independent_units(X, strata, _marks(X, groups, "groups"))
-    folds = _usable_folds(cv, X, strata, units if groups is not None else None, weight, random_state)
-    trial = Trial(X, classes[codes], folds, classes, event)
+    y, classes, event = _read_labels(y, n_rows(X), loss, pos_label, models.values())
+    weight = as_weights(sample_weight, len(y))
+    prices = Prices(loss, amounts_from(X, costs), y, classes, event)
+    check_known_beforehand(loss, prices.parameters, y)
+    limits = read_limits(X, prices.actions, weight, top_k=top_k, budget=budget, spend=spend, capacity=capacity, by=by)
+    sensitive_feature = labels_from(X, sensitive_feature, "sensitive_feature")
 
-    judge: OneAction | SeveralActions
-    if isinstance(loss, CostTable):
-        limits = _read_action_limits(X, loss.actions, budget, spend, capacity, by, weight)
-        judge = SeveralActions(trial, loss, parameters, loss.realised_gain(trial.y, **parameters), limits, random_state)
-        entries = _table_entries(models, reference, judge)
-    else:
-        prices = Prices(parameters, as_metric(loss).costs(parameters, n))
-        judge = OneAction(trial, prices, _read_limits(X, top_k, budget, spend, by, weight), random_state)
-        entries = _two_class_entries(models, reference, judge, _marks(X, sensitive_feature, "sensitive_feature"))
+    strata = classes.searchsorted(y) if event is None else y == event
+    units = independent_units(X, strata, labels_from(X, groups, "groups"))
+    if np.isscalar(cv):
+        check_number(cv, "cv", f"[2, {len(y)}]", integer=True)
+    folds = make_folds(
+        cv, X, strata, groups=None if groups is None else units, weight=weight, random_state=random_state
+    )
+    trial = Trial(X, y, folds, classes, event)
 
-    acts = judge.blanket_policies()
-    taken = models.keys() & {*acts, REFERENCE}
+    preferences = _blanket_policies(prices, len(trial.rows), random_state)
+    taken = models.keys() & {*preferences, REFERENCE}
     if taken:
-        raise ValueError(f"models uses the names {sorted(taken)}, which belong to the yardsticks. Choose others.")
-    seconds = dict.fromkeys(acts, 0.0)
-    for name, (model, keywords) in entries.items():
-        acts[name], seconds[name] = judge.decide(name, model, {**keywords, "sample_weight": weight, "groups": units})
+        raise ValueError(f"models uses the names {sorted(taken)}, which belong to the baselines. Choose others.")
+    entries = [enter(name, model, prices, sensitive_feature) for name, model in models.items()]
+    entries.append(enter(REFERENCE, _reference(reference, prices, random_state), prices, None, gives_risks=True))
+    seconds = dict.fromkeys(preferences, 0.0)
+    for entry in entries:
+        keywords = {**entry.keywords, "sample_weight": weight, "groups": units}
+        ask = partial(held_out_preferences, entry, X, prices, limits.apply_to_any, random_state)
+        preferences[entry.name], seconds[entry.name] = trial.run(entry.name, entry.model, keywords, ask, entry.target)
 
-    rows = judge.trial.rows
-    resampled = rows if units is None else units[rows]
-    table = judge.table(acts, weight, groups=resampled, confidence=confidence, random_state=random_state)
+    chosen = {name: limits.choose(each, trial.rows) for name, each in preferences.items()}
+    table = _money_table(trial, prices, chosen, limits, units, confidence=confidence, random_state=random_state)
     table["fit_time"] = list(seconds.values())
     return table.sort_values("profit", ascending=False, kind="stable")

@@ -19,6 +19,7 @@ from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.pricing import Pricing, as_metric
 from ..core.classifier import CostClassifier, for_classifier
 from ..core.consumer import CostConsumer
+from .trials import same_gains
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
 from ...rows.folds import read_groups
@@ -75,7 +76,7 @@ def _check_costs_agree(student: CostClassifier, gains: Gains, call: Parameters) 
     try:
         own = student._metric().costs(taught | student._parameters(call, n), n)
         teachers = as_metric(gains.loss).costs(gains.parameters, n)
-        agree = all(np.allclose(own.gain(np.full(n, y)), teachers.gain(np.full(n, y)), atol=0) for y in (0.0, 1.0))
+        agree = same_gains(own, teachers)
     except ValueError:  # one of them lacks a parameter
         agree = False
     if not agree:
