@@ -17,6 +17,29 @@ from website.pages import fenced, markdown, split_title
 # In the order of the work: describe, measure, train, decide. Where two share a name, the earlier one is meant.
 _ORDER = "metrics recipes lending models decisions actions uplift plots datasets optimizers samplers distributed"
 MODULES = sorted(dir(empulse_nb), key=_ORDER.split().index)
+STEPS = {
+    "1. Describe the money": "metrics.CostMatrix actions.CostTable",
+    "2. Learn": "models.AutoCSClassifier actions.BayesPolicy uplift.UpliftPolicy",
+    "3. Get the gains": "decisions.expected_gain",
+    "4. Choose": "decisions.target_list decisions.allocate",
+    "5. Judge": "models.compare decisions.forecast uplift.check_campaign",
+}
+# The names that one needs only to write a strategy, an optimizer or a sampler of one's own
+EXTENDING = re.compile(
+    r"BaseMetric|MetricStrategy|Capability|Direction|Loss|LogitObjective|ElasticNetPenalty|objective_scale\w*"
+    r"|Optimizer|Solver|Schedule|\w*Generation|Sampler"
+)
+# The names in `models` that are tools of this library, and no published method
+TOOLS = re.compile(r"AutoRiskClassifier|WithCostColumns|[a-z_]+")
+
+
+def _section(module: str, name: str) -> str:
+    if EXTENDING.fullmatch(name):
+        return "Extending"
+    if module in ("optimizers", "samplers"):
+        return "Methods of the literature"
+    is_published = {"metrics": name != "Metric", "models": not TOOLS.fullmatch(name)}
+    return "Methods of the literature" if is_published.get(module) else "More tools"
 
 
 def public(module: str) -> dict[str, Any]:
@@ -155,14 +178,32 @@ def entry(module: str, name: str, thing: Any) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def _listing(heading: str, places: Iterable[tuple[str, str]]) -> list[str]:
+    """A heading, and under it each public name with the first paragraph of its docstring."""
+    lines = []
+    for module, name in places:
+        summary = " ".join(docstring(public(module)[name]).partition("\n\n")[0].split())
+        lines.append(f"[`{name}`]({address(module, name)})\n:   {summary}")
+    return [heading, *lines] if lines else []
+
+
+def _index() -> str:
+    """Every public name once: the five steps, then the other tools, the published methods, and what extends them."""
+    rest = [(module, name) for module in MODULES for name in public(module)]
+    parts = ["# Reference\n\n> Every public name, with its parameters, an example and the chapter that derives it."]
+    parts.append("## The five steps\n\nMost work needs only these.")
+    for step, paths in STEPS.items():
+        places = [place for path in paths.split() for place in rest if ".".join(place) == path]
+        parts += _listing(f"### {step}", places)
+        rest = [place for place in rest if place not in places]
+    for section in ("More tools", "Methods of the literature", "Extending"):
+        parts.append(f"## {section}")
+        for module in MODULES:
+            parts += _listing(f"### {module}", [p for p in rest if p[0] == module and _section(*p) == section])
+    return "\n\n".join(parts) + "\n"
+
+
 def pages() -> dict[str, str]:
     """The text of an index of all public names, and of a page for each."""
-    written = {}
-    index = ["# Reference\n\n> Every public name, with its parameters, an example and the chapter that derives it."]
-    for module in MODULES:
-        index.append(f"## {module}")
-        for name, thing in public(module).items():
-            written[address(module, name)] = entry(module, name, thing)
-            summary = " ".join(docstring(thing).partition("\n\n")[0].split())
-            index.append(f"[`{name}`]({address(module, name)})\n:   {summary}")
-    return {"reference.md": "\n\n".join(index) + "\n"} | written
+    things = [(module, name, thing) for module in MODULES for name, thing in public(module).items()]
+    return {"reference.md": _index()} | {address(module, name): entry(module, name, thing) for module, name, thing in things}

@@ -35,6 +35,26 @@ def test_notebooks_mirror_the_package(module):
     assert unnumbered == [*packages, packages[-1] if name == "__init__" else name]
 
 
+def test_a_file_name_means_one_thing():
+    names = [module.rpartition(".")[2] for module in CHAPTERS if not module.endswith("__init__")]
+    assert {name for name in names if names.count(name) > 1} == set()
+
+
+def test_only_the_view_looks_inside_a_search():
+    assert [name for name in CHAPTERS if "best_estimator_" in SOURCES[name]] == ["empulse_nb.estimators.view"]
+
+
+def test_a_rename_in_sklearn_breaks_no_import():
+    code = (
+        "import sklearn.calibration, sklearn.compose, sklearn.ensemble, sklearn.feature_selection, sklearn.frozen, "
+        "sklearn.impute, sklearn.linear_model, sklearn.discriminant_analysis, sklearn.utils as utils\n"
+        "del utils._param_validation.InvalidParameterError, utils._safe_indexing\n"
+        "from empulse_nb import actions, models, plots, uplift\n"
+        "print(models.CSLogitClassifier(fp_cost=1, fn_cost=1).fit([[-1], [1]] * 20, [0, 1] * 20).predict([[1]]))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).strip() == "[1]"
+
+
 def test_private_sklearn_is_imported_in_one_place():
     private = r"sklearn\S*\._|sklearn\S* import _|_get_metadata_request|\._metadata_request"
     assert [name for name, text in SOURCES.items() if name in CHAPTERS and re.search(private, text)] == [
