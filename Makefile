@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 EXPORTED = find empulse_nb -name '*.py' | sort | xargs cksum
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo exported test test-oldest lab export course grade docs bench
+.PHONY: demo exported test quick test-oldest test-newest lab export course grade docs bench
 
 demo: .venv/has-core  ## Train on real data and print the money saved
 	$(BIN)/python -m empulse_nb
@@ -19,6 +19,15 @@ test: exported  ## Run every check
 	$(BIN)/mypy empulse_nb
 	XDG_CACHE_HOME=$$(mktemp -d) $(ONE_THREAD) $(BIN)/nbdev_test
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto
+
+quick: .venv/has-dev  ## Run the tests that join the parts, in well under a minute
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto -m quick
+
+test-newest:  ## Run pytest on the newest scikit-learn, even where an extra holds it back. Needs the newest Python
+	$(PYTHON) -m venv .venv/newest
+	.venv/newest/bin/pip install -q -e ".[dev]"
+	.venv/newest/bin/pip install -q --upgrade --no-deps scikit-learn
+	$(ONE_THREAD) .venv/newest/bin/pytest -q -n auto
 
 test-oldest:  ## Run pytest with every requirement at its lower bound
 	$(PYTHON) -m venv .venv/oldest

@@ -9,7 +9,7 @@ __all__ = []
 from importlib import import_module
 from types import ModuleType
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _migrations = import_module("empulse_nb.migrations")  # so that stored models find the classes that have moved
 

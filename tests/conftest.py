@@ -7,6 +7,17 @@ matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+# `make quick` leaves out what needs a cluster, a server or a subprocess, and the checks that repeat for every model.
+SLOW_FOLDERS = {"distributed", "book", "migrations"}
+SLOW_CLASSES = ("Conformance",)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        repeats = any(kind.__name__ in SLOW_CLASSES for kind in getattr(item.cls, "__mro__", ()))
+        if not repeats and item.path.parent.name not in SLOW_FOLDERS and item.path.stem != "test_reliability":
+            item.add_marker(pytest.mark.quick)
+
 
 @pytest.fixture(autouse=True)
 def same_draws():

@@ -39,6 +39,16 @@ jobs:
           python-version: "3.x"
       - run: make test
 
+  newest-scikit-learn:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.x"
+      - run: make test-newest
+
   lower-bounds:
     runs-on: ubuntu-latest
     timeout-minutes: 30
@@ -51,7 +61,7 @@ jobs:
 
   publish:
     if: github.event_name == 'push'
-    needs: [check, newest-python, lower-bounds]
+    needs: [check, newest-python, newest-scikit-learn, lower-bounds]
     runs-on: ubuntu-latest
     concurrency: pages
     permissions:

@@ -133,7 +133,7 @@ def _distortion(view: View) -> str | None:
     if hasattr(step, "predict_risk"):
         return None
     if hasattr(step, "cost_methods"):
-        return f"{type(step).__name__} is trained on costs"
+        return f"{type(step).__name__} {getattr(step, 'distorts_by', 'is trained on costs')}"
     setting = _rebalancing_setting(step)
     if setting is not None:
         return f"{type(step).__name__} reweighs the classes with {setting}"

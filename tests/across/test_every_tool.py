@@ -20,7 +20,7 @@ from xgboost import XGBClassifier
 
 from empulse_nb import decisions, models, optimizers
 from empulse_nb.actions import BayesPolicy, CostTable, LinearPolicy, TreePolicy
-from empulse_nb.metrics import Cost, CostMatrix, Metric
+from empulse_nb.metrics import Cost, CostMatrix, MaxProfit, Metric
 from empulse_nb.uplift import UpliftPolicy
 
 each = pytest.mark.parametrize
@@ -40,6 +40,7 @@ FORMS = {
     "table": CostTable({"stay": {"stay": 0, "churn": "clv"}, "churn": {"stay": 1, "churn": 0}}),
     "table with named actions": CostTable({"leave": {"stay": 0, "churn": "clv"}, "call": {"stay": 1, "churn": 0}}),
 }
+RANKING = Metric(MATRIX, MaxProfit())  # the only strategy of the minimax machines
 NAMED = {"pos_label": "churn"}
 WITH_RISKS = {
     "rule": lambda loss: models.CSThresholdClassifier(LogisticRegression(), loss=loss, **NAMED),
@@ -59,7 +60,7 @@ COST_TRAINED = {
     "bagging": lambda loss: models.CSBaggingClassifier(n_estimators=3, loss=loss, **SMALL),
     "proftree": lambda loss: models.ProfTreeClassifier(max_iter=5, population_size=10, loss=loss, **SMALL),
     "profsr": lambda loss: models.ProfSRClassifier(max_iter=2, population_size=20, loss=loss, **SMALL),
-    "minimax": lambda loss: models.ProfMPMClassifier(loss=loss, **NAMED),
+    "minimax": lambda loss: models.ProfMPMClassifier(loss=RANKING if loss is FORMS["metric"] else loss, **NAMED),
 }
 MAKERS = WITH_RISKS | COST_TRAINED
 SOURCES = [*WITH_RISKS, "uplift"]

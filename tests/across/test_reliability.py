@@ -81,7 +81,7 @@ def test_containers_and_labels_change_nothing(name, seed, containers, labels):
     np.testing.assert_allclose(got, scores(name, table, y, costs, table), atol=1e-3)
 
 
-@each_model()
+@each_model("RobustCSClassifier")  # it judges each recorded cost on a scale whose zero matters; see its own tests
 @few
 @given(seeds, st.floats(-6, 6), st.floats(-10, 10))
 def test_unit_of_money_and_costs_paid_either_way_change_nothing(name, seed, exponent, paid):

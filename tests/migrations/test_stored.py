@@ -17,7 +17,9 @@ from empulse_nb import actions, distributed, metrics, models, samplers, uplift
 
 RECORDS = json.loads((make.FOLDER / "answers.json").read_text())
 RECORDS |= {path.stem: json.loads(path.read_text()) for path in make.FOLDER.glob("*.json") if path.stem != "answers"}
-RECORDS |= {f"format_2/{path.stem}": json.loads(path.read_text()) for path in make.FOLDER.glob("format_2/*.json")}
+RECORDS |= {
+    f"{path.parent.name}/{path.stem}": json.loads(path.read_text()) for path in make.FOLDER.glob("format_*/*.json")
+}
 REOPEN = """
 import json, pickle, sys
 from stored.make import answers
@@ -29,7 +31,7 @@ def test_everything_public_is_stored():
     modules = (models, samplers, distributed, actions)
     public = {name for module in modules for name in module.__all__ if name[0].isupper()}
     public |= {name for name in uplift.__all__ if name.endswith("Policy")}
-    names = {name.removeprefix("format_2/") for name in RECORDS}
+    names = {name.rpartition("/")[2] for name in RECORDS}
     assert public - {"Sampler"} | make.measures().keys() <= {*names, *(name.split("-")[0] for name in names)}
     pickles = {path.relative_to(make.FOLDER).as_posix() for path in make.FOLDER.rglob("*.pkl*")}
     assert {path.partition(".")[0] for path in pickles} == RECORDS.keys()
@@ -44,7 +46,7 @@ OPEN = {
     "pickle": lambda name: pickle.loads(read(name)),
     "skops": lambda name: skops.io.load(make.FOLDER / f"{name}.skops", trusted=models.trusted_types()),
 }
-FILES = [(name, "pickle") for name in RECORDS] + [(name, "skops") for name in RECORDS if name.startswith("format_2/")]
+FILES = [(name, "pickle") for name in RECORDS] + [(name, "skops") for name in RECORDS if name.startswith("format_")]
 
 
 def broke_inside(error, libraries):
@@ -77,6 +79,10 @@ def test_stored_json_gives_its_stored_answers(kind):
     name = f"format_2/{kind.__name__}"
     costs = kind.from_dict(json.loads((make.FOLDER / f"{name}.costs").read_text()))
     assert make.answers(costs) == pytest.approx(RECORDS[name]["answers"], rel=1e-6)
+
+
+def test_what_an_earlier_release_trusted_stays_trusted():
+    assert set((make.FOLDER / "format_2" / "trusted_types.txt").read_text().split()) <= set(models.trusted_types())
 
 
 def test_our_own_breakage_is_no_reason_to_skip():

@@ -1,7 +1,7 @@
 """Small estimators, samplers and metrics to store, and the questions that they must answer in the same way ever after.
 
 The files beside this one stand for what users have on disk, and are never written again. To add one, call `store`
-with release 0.2.0, or `store_format_2` with a later one. Files that end in .costs hold the JSON of `to_dict`.
+with release 0.2.0, or `store_with_skops` with a later one, and name its format. Files that end in .costs hold the JSON of `to_dict`.
 
 The promise covers our own classes and attributes. A booster, a scikit-learn estimator or a pandas table inside one of
 our models is stored under its own library's rules, so the wrappers here hold our own models wherever they can.
@@ -192,14 +192,15 @@ def guests(thing):
     return {name: import_module(name).__version__ for name in libraries if f"{name}.".encode() in stored}
 
 
-def store_format_2(name, thing):
-    """Add fixtures of format 2: a pickle, a skops file, for costs their JSON, and today's answers."""
+def store_with_skops(name, thing, stored_format):
+    """Add fixtures of format 2 or later: a pickle, a skops file, for costs their JSON, and today's answers."""
     import skops.io
 
-    store(name, thing, FOLDER / "format_2")
-    skops.io.dump(thing, FOLDER / "format_2" / f"{name}.skops", compression=zipfile.ZIP_DEFLATED)
+    folder = FOLDER / f"format_{stored_format}"
+    store(name, thing, folder)
+    skops.io.dump(thing, folder / f"{name}.skops", compression=zipfile.ZIP_DEFLATED)
     if hasattr(thing, "to_dict"):
-        (FOLDER / "format_2" / f"{name}.costs").write_text(json.dumps(thing.to_dict(), indent=2) + "\n")
+        (folder / f"{name}.costs").write_text(json.dumps(thing.to_dict(), indent=2) + "\n")
 
 
 def store(name, thing, folder=FOLDER):
