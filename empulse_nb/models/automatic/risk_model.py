@@ -5,7 +5,7 @@
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #1bef6e82
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from .blending import as_margins, class_probabilities, log_losses, stack
 from .features import Encoder, Labels
-from .members import CANDIDATES, Candidate, Member, Task, subsample
+from .members import CANDIDATES, Member, Stage, Task, best_stage, subsample
 from ..core.consumer import atomic
 from ..wrappers.calibration import read_base_rate, shift_probabilities
 from ...plumbing.arrays import Array, blocks, count_threads, in_threads
@@ -34,11 +34,10 @@ from ...tables.reader import Table, TableReader, as_frame
 
 # %% auto #0
 __all__ = [
+    "LEAST_PROGRESS",
     "AUTO_DOCS",
     "useful_rows",
     "default_folds",
-    "Trained",
-    "train",
     "Ensemble",
     "Settings",
     "fit_ensemble",
@@ -64,38 +63,6 @@ def default_folds(y: Array, every_row: bool) -> tuple[int, int]:
     if n > 40_000:
         return 8, 1
     return 5, int(np.clip(50_000 // n, 2, 5))
-
-
-# %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #5b9fdb0f
-class Trained(NamedTuple):
-    """A candidate at its best stage: a member for each fold, and their held-out margins in the order of the folds."""
-
-    members: list[Member]
-    margins: Array
-    n_stages: int
-
-
-def train(
-    candidate: Candidate, tasks: list[Task], held_out: Labels, n_threads: int, tick: Callable[[], Any]
-) -> Trained:
-    """Train a candidate in every fold, and `tick` after each stage."""
-    runs = [candidate.stages(task) for task in tasks]
-    targets = held_out.targets
-    best = Trained([], np.zeros(targets.shape), 0)
-    least_loss = np.inf
-    stage = 0
-    while stage < best.n_stages + candidate.patience:
-        stage += 1
-        results = in_threads(lambda run: next(run, None), runs, n_threads)
-        if results[0] is None:
-            break
-        margins = np.concatenate([margins for _, margins in results])
-        loss = float(held_out.weight @ log_losses(margins, targets))
-        if loss < least_loss * (1 - 2e-4):
-            best = Trained([member for member, _ in results], margins, stage)
-            least_loss = loss
-        tick()
-    return best
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #40cd0eaa
@@ -154,23 +121,32 @@ def _make_task(table: Table, labels: Labels, encoder: Encoder, fold: Fold, direc
     return Task(features, seen, held_out, directions[encoder.source] * is_number, seed)
 
 
-def _train_all(tasks: list[Task], held_out: Labels, settings: Settings) -> dict[str, Trained]:
-    """Every candidate, with threads over the folds or, if there is one, over the candidates."""
+LEAST_PROGRESS = 2e-4  # of the held-out loss, below which a further stage is not worth its time
+
+
+def _train_all(tasks: list[Task], held_out: Labels, settings: Settings) -> dict[str, Stage]:
+    """Every candidate at its best stage, with threads over the folds or, if there is one, over the candidates."""
+    targets = held_out.targets
     with tqdm(total=len(settings.names), desc="Fitting candidates", delay=10, leave=False, miniters=0) as progress:
 
-        def train_one(name: str) -> Trained:
-            trained = train(CANDIDATES[name], tasks, held_out, settings.n_threads, lambda: progress.update(0))
+        def loss(margins: Array) -> float:
+            progress.update(0)  # moves the clock
+            return float(held_out.weight @ log_losses(margins, targets))
+
+        def train_one(name: str) -> Stage:
+            stages, patience = CANDIDATES[name]
+            best = best_stage([stages(task) for task in tasks], loss, patience, LEAST_PROGRESS, settings.n_threads)
             progress.update()
-            return trained
+            return best
 
         results = in_threads(train_one, settings.names, settings.n_threads if len(tasks) == 1 else 1)
     return dict(zip(settings.names, results))
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #4dece7ea
-def _refit(trained: dict[str, Trained], task: Task, n_threads: int) -> dict[str, list[Member]]:
+def _refit(trained: dict[str, Stage], task: Task, n_threads: int) -> dict[str, list[Member]]:
     def refit_one(name: str) -> list[Member]:
-        member, _ = next(islice(CANDIDATES[name].stages(task), trained[name].n_stages - 1, None))
+        member, _ = next(islice(CANDIDATES[name].stages(task), trained[name].number - 1, None))
         return [member]
 
     return dict(zip(trained, in_threads(refit_one, list(trained), n_threads)))
@@ -200,7 +176,7 @@ def fit_ensemble(
 
     rows, position = np.unique(tested, return_inverse=True)
     held_out = labels.take(rows)
-    margins = np.array([_mean_per_row(result.margins, position) for result in trained.values()])
+    margins = np.array([_mean_per_row(np.concatenate(result.margins), position) for result in trained.values()])
     blend_folds = [fold for fold in stratified_folds(held_out.y, 4, units=held_out.units) if len(fold[0])]
     blend, calibrated, blended = stack(margins, held_out.targets, held_out.weight, blend_folds)
     weights = dict(zip(trained, blend.weights.tolist()))
