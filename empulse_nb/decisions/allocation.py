@@ -15,74 +15,39 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..plumbing.arrays import Array
-from ..plumbing.checks import suggest
-from ..rows.frames import check_lined_up, index_of, is_frame, to_pandas
+from ..rows.frames import check_lined_up, index_of, is_frame
 from ..rows.values import as_vector
 from empulse_nb.solvers.limits import (
+    action_columns,
     allowance,
+    check_actions,
+    is_by_action,
     limit_by_group,
     read_budget,
     read_head_count,
-    read_spend,
+    spend_table,
     split_rows,
 )
 from ..solvers.shadow_prices import Offers, Plan, best_plan
 
 # %% auto #0
-__all__ = ["action_columns", "spend_table", "read_offers", "safe_plan", "read_limits", "Allocation", "allocate"]
+__all__ = ["read_offers", "safe_plan", "read_limits", "Allocation", "allocate"]
 
 
 # %% ../../nbs/14_decisions/02_allocation.ipynb #4c5c420e
-def action_columns(table: Any, name: str) -> dict[Any, Any]:
-    """The columns of a frame or array of rows by actions, by action."""
-    if is_frame(table):
-        frame = to_pandas(table)
-        if frame.columns.has_duplicates:
-            raise ValueError(f"{name} has two columns of the same name. Give each action one column.")
-        return dict(frame.items())
-    array = np.asanyarray(table)
-    if array.ndim != 2:
-        raise ValueError(
-            f"{name} has shape {array.shape}. Pass a table with a row for each case and a column for each action."
-        )
-    return dict(enumerate(array.T))
-
-
-def _check_actions(named: Mapping[Any, Any], actions: list[Any], name: str) -> None:
-    for action in named:
-        if action not in actions:
-            raise ValueError(
-                f"{name} names {action!r}, which is no action in gain. {suggest(action, map(str, actions))}"
-            )
-
-
-def spend_table(spend: Any, actions: list[Any], n: int, by_name: bool) -> Array:
-    """The spend of each action and row. `by_name` says whether the actions have names to match."""
-    if spend is None or isinstance(spend, Mapping | pd.Series):
-        columns = {} if spend is None else dict(spend.items())
-    else:
-        columns = action_columns(spend, "spend")
-        if not (by_name and is_frame(spend)):
-            if len(columns) != len(actions):
-                raise ValueError(f"spend has {len(columns)} columns for {len(actions)} actions. Pass one for each.")
-            columns = dict(zip(actions, columns.values()))
-        _check_actions(columns, actions, "spend")
-        lacking = [action for action in actions[1:] if action not in columns]
-        if lacking:
-            raise ValueError(f"spend has no column for {lacking}. Add one, with zeros if the action is free.")
-    _check_actions(columns, actions, "spend")
-    return np.array([read_spend(columns.get(action, 0.0), n, f"spend[{action!r}]") for action in actions])
-
-
 def read_offers(gain: Any, spend: Any, by: ArrayLike | None = None) -> tuple[list[Any], Array, Array]:
     """The actions, and the gain and the spend of each action (lines) for each row (columns)."""
-    per_row = {"gain": gain, "by": by, "spend": None if isinstance(spend, pd.Series) else spend}
-    check_lined_up(per_row)  # a Series of prices or limits is indexed by action or group, not by row
-    columns = action_columns(gain, "gain")
+    is_vector = len(np.shape(gain)) == 1
+    columns = {0: np.zeros(len(gain)), 1: gain} if is_vector else action_columns(gain, "gain")
     actions = list(columns)
     if not actions:
         raise ValueError("gain has no columns. Pass a column for each action.")
     gains = np.array([as_vector(column, f"gain[{action!r}]") for action, column in columns.items()])
+    by_action = is_by_action(spend, [] if is_vector else actions, gains.shape[1])
+    if len(actions) == 2 and spend is not None and not by_action:
+        spend = {actions[1]: spend}
+    # A Series of prices or limits is indexed by action or group, not by row.
+    check_lined_up({"gain": gain, "by": by, "spend": None if isinstance(spend, pd.Series) else spend})
     return actions, gains, spend_table(spend, actions, gains.shape[1], by_name=is_frame(gain))
 
 
@@ -134,7 +99,7 @@ def read_limits(budget: Any, spend: Any, capacity: Any, actions: list[Any], grou
     """A line for each group, with its budget and every action's capacity."""
     if not isinstance(capacity, Mapping | pd.Series):
         raise ValueError(f"capacity is {capacity!r}. Pass a dict such as {{{actions[-1]!r}: 100}}.")
-    _check_actions(dict(capacity.items()), actions, "capacity")
+    check_actions(dict(capacity.items()), actions, "capacity")
     limits = [[read_budget(each, spend) for each in limit_by_group(budget, groups, "budget")]]
     for action in actions:
         name = f"capacity[{action!r}]"
@@ -195,14 +160,16 @@ def allocate(
 
     Parameters
     ----------
-    gain : data frame or array-like of shape (n_samples, n_actions)
+    gain : data frame or array-like of shape (n_samples, n_actions), or (n_samples,)
         What each action would earn on each row, net of its price. Include doing nothing, usually as a first column of
-        zeros. Actions are named by the columns, or numbered from 0. Among equal gains the first is taken.
+        zeros. Actions are named by the columns, or numbered from 0. Among equal gains the first is taken. A vector
+        is the gain of action 1 over action 0.
     budget : float or dict, default=None
         The most to spend. With `by` it holds in each group, and may be {group: budget}.
     spend : dict, data frame or array-like of shape (n_samples, n_actions), default=None
         What each action takes out of the budget: {action: price}, with one price or one for each row, or a table. A
-        frame is matched by column name. An action that a dict leaves out is free.
+        frame is matched by column name. An action that a dict leaves out is free. With two actions, one price or one
+        for each row is that of the second.
     capacity : dict, default=None
         {action: the most rows that may get it}. With `by` it holds in each group, and may be {action: {group: rows}}.
     by : array-like of shape (n_samples,), default=None
@@ -247,7 +214,7 @@ def allocate(
     shadow = pd.DataFrame(prices, index=list(groups), columns=["budget", *actions]).loc[:, is_limit]
     total = float(gains[chosen, np.arange(n)].sum())
     return Allocation(
-        action=pd.Series(pd.Index(actions).take(chosen), index=index_of(gain), name="action"),
+        action=pd.Series(pd.Index(actions).take(chosen), index=index_of(gain, by), name="action"),
         gain=total,
         bound=max(math.fsum(plan.bound for plan in plans), total),
         spend=float(spends[chosen, np.arange(n)].sum()),

@@ -7,33 +7,40 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..estimators.view import View
-from ..inference.expected_gains import expected_gains
-from ..metrics.metric import BaseMetric
+from ..costs.cost_table import best_actions
+from ..costs.table_input import label_array, read_gains
+from ..inference.expected_gains import Gains, expected_gains, loss_in_force
+from ..inference.ledger import PRICING_DOC, gains_terms
+from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array
 from ..plumbing.docstrings import shared_docs
 from ..ranking.curves import falling_order
-from ..rows.frames import check_lined_up, index_of, lined_up
-from ..rows.values import as_column, as_vector
+from ..rows.frames import amounts_from, check_lined_up, index_of, labels_from, lined_up
+from ..rows.labels import UnnamedEventError
+from ..rows.values import as_column, as_vector, take_rows
 from ..solvers.knapsack import knapsack
 from empulse_nb.solvers.limits import (
     allowance,
     check_no_clash,
+    is_by_action,
     limit_by_group,
     read_budget,
     read_head_count,
     read_spend,
+    spend_table,
     split_rows,
 )
+from ..solvers.shadow_prices import Offers, best_plan
 
 # %% auto #0
-__all__ = ["expected_gain", "select", "target_list"]
+__all__ = ["expected_gain", "gain_of_acting", "select", "target_list"]
 
 # %% ../../nbs/14_decisions/01_selection.ipynb #33b9dc9f
 _SOURCE = """
@@ -41,9 +48,10 @@ _SOURCE = """
         A model, or each row's calibrated risk. A model with `predict_risk` brings its event and the costs that it
         remembers; costs in the call replace those one by one, and a `loss` replaces them all. A model with its own
         `expected_gain` is asked. A plain classifier's `predict_proba` is taken as it is. A model that was trained on
-        costs or on rebalanced classes gives no risks, and is refused.
+        costs or on rebalanced classes gives no risks, and is refused. Under a cost table, the risks may be a table
+        with the probability of each outcome.
     X : array-like or data frame of shape (n_samples, n_features), default=None
-        The rows for the model to score."""
+        The rows for the model to score. A cost may then be the name of one of its columns."""
 
 _CHECKS = """
     pos_label : label, default=None
@@ -51,43 +59,33 @@ _CHECKS = """
     check_risks : bool, default=True
         Whether to refuse scores that are all but 0 or 1 far more often than risks would be."""
 
-_LIMITS = """
-    top_k : int or dict, default=None
-        The most rows to act on. With `by` it holds in each group, and may be {group: rows}.
-    budget : float or dict, default=None
-        The most to spend. With `by` it holds in each group, and may be {group: budget}.
-    spend : float or array-like of shape (n_samples,), default=None
-        What acting on a row takes out of the budget.
-    by : array-like of shape (n_samples,), default=None
-        The day, branch or other group of each row. The limits apply within each."""
-
 
 # %% ../../nbs/14_decisions/01_selection.ipynb #3639a209
-@shared_docs(source=_SOURCE, checks=_CHECKS)
+@shared_docs(source=_SOURCE, pricing=PRICING_DOC, checks=_CHECKS)
 @lined_up
 def expected_gain(
     y_proba: Any,
     X: Any = None,
     *,
-    loss: BaseMetric | None = None,
+    loss: Pricing = None,
     pos_label: Any = None,
     check_risks: bool = True,
     **costs: Any,
-) -> Array:
+) -> Any:
     """Compute what acting on each row is expected to earn over leaving it alone.
 
     Parameters
     ----------
     %(source)s
-    %(loss)s
+    %(pricing)s
     %(checks)s
     %(keyword_costs)s
 
     Returns
     -------
-    ndarray of shape (n_samples,)
-        The gains, for `select`. Outcomes of 0 and 1 in place of risks give what acting really gained. A model with
-        several actions returns its table of gains, for `allocate`.
+    ndarray of shape (n_samples,), or DataFrame
+        The gains, for `select` or `allocate`. A cost table or a policy gives a frame of rows by actions, with the gain
+        of each over the first. Outcomes of 0 and 1 in place of risks give what acting really gained.
 
     Examples
     --------
@@ -99,7 +97,7 @@ def expected_gain(
     >>> expected_gain([0.2, 0.5], fp_cost=5, fn_cost=10)
     array([-2. ,  2.5])
     """
-    check_no_clash(loss, expected_gain)
+    check_no_clash(loss_in_force(y_proba, loss), expected_gain)
     are_outcomes = X is None and np.ndim(y_proba) == 1 and not np.any(as_vector(y_proba, "y_proba") % 1)
     gains = expected_gains(y_proba, X, loss, costs, pos_label, check_risks and not are_outcomes)
     return gains.as_result(index_of(X, y_proba))
@@ -133,7 +131,16 @@ def _best_rows(gain: Array, spend: Array, budget: float, seats: float) -> Array:
 
 
 # %% ../../nbs/14_decisions/01_selection.ipynb #77399829
-@shared_docs(limits=_LIMITS)
+def gain_of_acting(gain: Any) -> Array:
+    """A vector of gains as it is, or the second column of a table less the first."""
+    if np.shape(gain)[1:] <= (1,):
+        return as_vector(gain, "gain")
+    table, actions = read_gains(gain, len(gain))
+    if len(actions) > 2:
+        raise ValueError(f"gain has the actions {actions}, and select chooses between two. Pass it to allocate.")
+    return table[:, 1] - table[:, 0]
+
+
 def select(
     gain: ArrayLike,
     *,
@@ -149,9 +156,17 @@ def select(
 
     Parameters
     ----------
-    gain : array-like of shape (n_samples,)
-        What acting on each row earns, net of its price, as `expected_gain` gives it.
-    %(limits)s
+    gain : array-like of shape (n_samples,) or (n_samples, 2)
+        What acting on each row earns, net of its price, as `expected_gain` gives it. Of a table of two actions, the
+        second is acting.
+    top_k : int or dict, default=None
+        The most rows to act on. With `by` it holds in each group, and may be {group: rows}.
+    budget : float or dict, default=None
+        The most to spend. With `by` it holds in each group, and may be {group: budget}.
+    spend : float or array-like of shape (n_samples,), default=None
+        What acting on a row takes out of the budget.
+    by : array-like of shape (n_samples,), default=None
+        The day, branch or other group of each row. The limits apply within each.
 
     Returns
     -------
@@ -167,7 +182,7 @@ def select(
     array([ True, False,  True, False])
     """
     check_lined_up({"gain": gain, "spend": spend, "by": by})  # a Series of limits is indexed by group, not by row
-    gain = as_vector(gain, "gain")
+    gain = gain_of_acting(gain)
     prices = read_spend(0.0 if spend is None else spend, len(gain))
     groups = split_rows(by, len(gain))
     budgets = [read_budget(each, spend) for each in limit_by_group(budget, groups, "budget")]
@@ -178,36 +193,86 @@ def select(
     return mask
 
 
-# %% ../../nbs/14_decisions/01_selection.ipynb #4d6a4182
-def _in_order(table: pd.DataFrame, chosen: Array, budget: Any, by: ArrayLike | None) -> pd.DataFrame:
-    """The `chosen` rows of the table, by group and then best first, with running totals."""
-    gain = table["gain"].to_numpy()
-    spend = table["spend"].to_numpy()
+# %% ../../nbs/14_decisions/01_selection.ipynb #089272ad
+def _in_order(columns: dict[str, Array], chosen: Array, budget: Any, by: Any, index: pd.Index | None) -> pd.DataFrame:
+    """The `chosen` rows of the columns, by group and then best first, with running totals."""
+    gain = columns["gain"]
+    spend = columns["spend"]
     rows = _candidates(gain, spend, chosen)
     if budget is not None:
         rows = rows[(spend[rows] / gain[rows]).argsort(kind="stable")]
-    groups = split_rows(by, len(table))
-    group = np.zeros(len(table), dtype=int)
+    groups = split_rows(by, len(gain))
+    group = np.zeros(len(gain), dtype=int)
     for number, members in enumerate(groups.values()):
         group[members] = number
     rows = rows[group[rows].argsort(kind="stable")]
     budgets = np.array([read_budget(each, spend) for each in limit_by_group(budget, groups, "budget")])
-    table = table.iloc[rows]
+    table = pd.DataFrame(take_rows(columns, rows), index=rows if index is None else index[rows])
+    table.attrs["by_position"] = index is None or index.equals(pd.RangeIndex(len(gain)))  # for `forecast`
     totals = table[["gain", "spend"]].groupby(group[rows]).cumsum().to_numpy()
     total_spend = np.minimum(totals[:, 1], budgets[group[rows]])  # a running sum may round upward
     return table.assign(total_gain=totals[:, 0], total_spend=total_spend)
 
 
+# %% ../../nbs/14_decisions/01_selection.ipynb #af95486f
+def _best_buys(gain: Array, spend: Array, budget: Any, by: Any) -> Array:
+    """The position of each row's action in the best plan within the budget. Both tables are actions by rows."""
+    offers = Offers(gain, spend, capped=np.zeros(0, dtype=int))
+    action = np.zeros(gain.shape[1], dtype=int)
+    groups = split_rows(by, len(action))
+    for rows, money in zip(groups.values(), limit_by_group(budget, groups, "budget")):
+        limits = np.array([allowance(read_budget(money, spend))])
+        action[rows] = best_plan(offers.take(rows), limits, action[rows], exact=len(action) <= 1000).action
+    return action
+
+
+def _offers(gains: Gains, top_k: Any, budget: Any, spend: Any, by: Any) -> dict[str, Any]:
+    """The `gain` and `spend` of acting on each row, after its `action` if there is a choice."""
+    n, n_actions = gains.values.shape
+    idle = gains_terms(gains).idle
+    by_action = is_by_action(spend, gains.actions if n_actions > 2 else [], n)
+    if by_action:
+        prices = spend_table(spend, gains.actions, n, by_name=gains.actions != list(range(n_actions)))
+        if prices[idle].any():
+            raise ValueError(f"spend has a price for {gains.actions[idle]!r}, which a list leaves out. Use allocate.")
+    else:
+        prices = np.broadcast_to(read_spend(0.0 if spend is None else spend, n), (n_actions, n))
+    if n_actions == 2:
+        return {"gain": gains.values[:, 1 - idle] - gains.values[:, idle], "spend": prices[1 - idle]}
+    if budget is None or not by_action or not n:
+        action = best_actions(gains.values)
+    elif top_k is None:
+        action = _best_buys(gains.values.T, prices, budget, by)
+    else:
+        raise ValueError(
+            "top_k and budget both limit actions of unequal spend. Use allocate, with a capacity for each."
+        )
+    rows = np.arange(n)
+    gain = gains.values[rows, action] - gains.values[:, idle]
+    return {"action": label_array(gains.actions)[action], "gain": gain, "spend": prices[action, rows]}
+
+
+def _event_risk(gains: Gains) -> dict[str, Array]:
+    """The column `risk`, if the gains rest on the risk of one event."""
+    terms = gains_terms(gains)
+    if np.ndim(gains.risk) == 1:
+        return {"risk": as_vector(gains.risk, "risk")}
+    if gains.risk is not None and len(terms.outcomes) == 2:
+        with suppress(UnnamedEventError):
+            return {"risk": terms.read_risks(gains.risk, "risk")[terms.event()]}
+    return {}
+
+
 # %% ../../nbs/14_decisions/01_selection.ipynb #6475d01b
-@shared_docs(source=_SOURCE, limits=_LIMITS, checks=_CHECKS)
+@shared_docs(source=_SOURCE, pricing=PRICING_DOC, checks=_CHECKS)
 def target_list(
     y_proba: Any,
     X: Any = None,
     *,
-    loss: BaseMetric | None = None,
+    loss: Pricing = None,
     top_k: int | Mapping[Any, int] | None = None,
     budget: float | Mapping[Any, float] | None = None,
-    spend: ArrayLike | None = None,
+    spend: Any = None,
     by: ArrayLike | None = None,
     pos_label: Any = None,
     check_risks: bool = True,
@@ -218,8 +283,16 @@ def target_list(
     Parameters
     ----------
     %(source)s
-    %(loss)s
-    %(limits)s
+    %(pricing)s
+    top_k : int or dict, default=None
+        The most rows to act on. With `by` it holds in each group, and may be {group: rows}.
+    budget : float or dict, default=None
+        The most to spend. With `by` it holds in each group, and may be {group: budget}.
+    spend : float, array-like of shape (n_samples,), str or dict, default=None
+        What acting on a row takes out of the budget, or the column of `X` that says so. With several actions it may be
+        {action: price}, as in `allocate`; `top_k` and `budget` cannot both be given then.
+    by : array-like of shape (n_samples,) or str, default=None
+        The day, branch or other group of each row, or the column of `X` that holds it. The limits apply within each.
     %(checks)s
     %(keyword_costs)s
 
@@ -227,8 +300,9 @@ def target_list(
     -------
     DataFrame
         The rows that `select` takes, with their `risk` (if the model has one), `gain`, `spend`, and the running
-        `total_gain` and `total_spend`. With `by` there is a `group` column, and the totals run within each group. The
-        index is that of `X` or of the risks if they are pandas objects, and else the position.
+        `total_gain` and `total_spend`. With more than two actions, `action` names each row's. With `by` there is a
+        `group` column, and the totals run within each group. The index is that of `X` or of the risks if they are
+        pandas objects, and else the position.
 
     Examples
     --------
@@ -239,20 +313,13 @@ def target_list(
        risk  gain  spend  total_gain  total_spend
     2   0.8   7.1    5.0         7.1          5.0
     """
+    check_no_clash(loss_in_force(y_proba, loss), target_list)
+    spend = amounts_from(X, spend)
+    by = labels_from(X, by, "by")
     check_lined_up({"y_proba": y_proba, "X": X, "loss": loss, "spend": spend, "by": by} | costs)
-    model = None if X is None else View(y_proba).step
-    check_no_clash(getattr(model, "loss_", None) if loss is None else loss, target_list)
     gains = expected_gains(y_proba, X, loss, costs, pos_label, check_risks)
-    if len(gains.actions) > 2:
-        raise ValueError("The model has a gain for each action. Pass expected_gain(model, X) to allocate.")
-    gain = gains.values[:, 1]
-    risk = gains.risk
-    chosen = select(gain, top_k=top_k, budget=budget, spend=spend, by=by)
-    columns = {
-        "group": None if by is None else as_column(by, "by", len(gain)),
-        "risk": None if risk is None or risk.ndim != 1 else risk,
-        "gain": gain,
-        "spend": read_spend(0.0 if spend is None else spend, len(gain)),
-    }
-    present = {name: column for name, column in columns.items() if column is not None}
-    return _in_order(pd.DataFrame(present, index=index_of(X, y_proba)), chosen, budget, by)
+    offers = _offers(gains, top_k, budget, spend, by)
+    prices = None if spend is None else offers["spend"]
+    chosen = select(offers["gain"], top_k=top_k, budget=budget, spend=prices, by=by)
+    group = {} if by is None else {"group": as_column(by, "by", len(chosen))}
+    return _in_order(group | _event_risk(gains) | offers, chosen, budget, by, index_of(X, y_proba))

@@ -21,7 +21,7 @@ from dask.distributed import Future
 
 from ..decisions import allocation as local_allocation
 from ..decisions import selection as local
-from ..decisions.allocation import Allocation, action_columns, read_limits, safe_plan, spend_table
+from ..decisions.allocation import Allocation, read_limits, safe_plan
 from .dask_scoring import bucket_totals, shared_levels
 from empulse_nb.distributed.partitions import (
     Aligned,
@@ -39,7 +39,16 @@ from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import check_number
 from ..rows.frames import is_frame
 from ..rows.values import as_vector, take_rows
-from ..solvers.limits import allowance, limit_by_group, read_budget, read_head_count, read_spend, split_rows
+from empulse_nb.solvers.limits import (
+    action_columns,
+    allowance,
+    limit_by_group,
+    read_budget,
+    read_head_count,
+    read_spend,
+    spend_table,
+    split_rows,
+)
 from empulse_nb.solvers.shadow_prices import (
     Offers,
     Plan,

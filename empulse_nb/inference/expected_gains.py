@@ -22,7 +22,15 @@ from ..rows.frames import amounts_from, n_rows
 from ..rows.values import as_probabilities, as_vector
 
 # %% auto #0
-__all__ = ["Gains", "gains_from_risks", "priced_risks", "is_model", "expected_gains"]
+__all__ = [
+    "Gains",
+    "gains_from_risks",
+    "priced_risks",
+    "check_unsaturated",
+    "loss_in_force",
+    "is_model",
+    "expected_gains",
+]
 
 
 # %% ../../nbs/13_inference/01_expected_gains.ipynb #73096f02
@@ -46,17 +54,19 @@ class Gains(NamedTuple):
 
 
 # %% ../../nbs/13_inference/01_expected_gains.ipynb #5d20d026
-def gains_from_risks(risk: Any, loss: Pricing, parameters: Parameters, pos_label: Any = None) -> Gains:
+def gains_from_risks(
+    risk: Any, loss: Pricing, parameters: Parameters, pos_label: Any = None, name: str = "y_proba"
+) -> Gains:
     """The gains from each row's risk of the event, or under a cost table from its probability of each outcome."""
     loss = read_loss(loss)
     if isinstance(loss, CostTable):
         values = as_gains(loss._expected(risk, pos_label, parameters))
         return Gains(values, loss.actions, loss, loss.signature.read(parameters), risk, pos_label)
-    risk = as_probabilities(as_vector(risk, "y_proba"), "y_proba")
-    gain = loss.costs(parameters, len(risk)).gain(risk)
-    values = np.column_stack([np.zeros(len(gain)), gain])
-    symbols = loss.signature.names
-    return Gains(values, [0, 1], loss, {symbols.get(name, name): parameters[name] for name in parameters}, risk, 1)
+    risk = as_probabilities(as_vector(risk, name), name)
+    values = np.zeros((len(risk), 2), order="F")  # so that the column of gains can be used without a copy
+    values[:, 1] = loss.costs(parameters, len(risk)).gain(risk)
+    by_symbol = {loss.signature.names.get(key, key): value for key, value in parameters.items()}
+    return Gains(values, [0, 1], loss, by_symbol, risk, pos_label)
 
 
 def priced_risks(view: View, X: Any, loss: Pricing, parameters: Parameters, pos_label: Any = None) -> Gains:
@@ -92,28 +102,47 @@ def _model_gains(view: View, X: Any, loss: Pricing, costs: Parameters, pos_label
     return Gains(*read_gains(view.ask("expected_gain", X, **costs), n_rows(X)))
 
 
+def check_unsaturated(risk: Any, advice: str) -> None:
+    """Refuse a risk, or the probabilities of two or more outcomes, that are all but 0 or 1 too often."""
+    columns = np.atleast_2d(np.asarray(risk, dtype=float).T)
+    if sum(map(is_saturated, columns)) >= min(2, len(columns)):
+        raise saturated_error(advice)
+
+
+def loss_in_force(source: Any, loss: Pricing) -> Pricing:
+    """The `loss` of a call, or else the one that the model `source` remembers."""
+    return getattr(View(source).step, "loss_", None) if loss is None and is_model(source) else loss
+
+
 def is_model(source: Any) -> bool:
     """Whether `source` is a model, and not its risks."""
     return any(hasattr(type(source), method) for method in ("fit", "predict_risk", "expected_gain"))
 
 
 def expected_gains(
-    source: Any, X: Any, loss: Pricing, costs: Parameters, pos_label: Any = None, check_risks: bool = True
+    source: Any,
+    X: Any,
+    loss: Pricing,
+    costs: Parameters,
+    pos_label: Any = None,
+    check_risks: bool = True,
+    name: str = "y_proba",
 ) -> Gains:
     """The gains of a fitted model on the rows of `X`, or of bare risks. A cost may be the name of a column of `X`.
 
     A model brings the costs that it remembers. The `costs` replace those one by one, and a `loss` replaces them all.
+    `name` is what errors call bare risks.
     """
     if is_model(source) != (X is not None):
         raise TypeError("Pass either a fitted model and its table X, or risks and no X. Costs go by keyword.")
     if X is None:
-        gains = gains_from_risks(source, loss, costs, pos_label)
+        gains = gains_from_risks(source, loss, costs, pos_label, name)
         advice = "Pass a model with predict_risk, and its table, in their place."
     else:
         view = View(source)
         gains = _model_gains(view, X, loss, amounts_from(X, dict(costs)), pos_label)
         check_risks = check_risks and gains.risk is not None and not view.promises_risks
         advice = "Calibrate the model."
-    if check_risks and all(is_saturated(column) for column in np.atleast_2d(np.asarray(gains.risk, dtype=float).T)):
-        raise saturated_error(advice)
+    if check_risks:
+        check_unsaturated(gains.risk, advice)
     return gains

@@ -14,15 +14,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..costs.cost_table import best_actions
 from .bootstrap import Interval
-from .ledger import CHECK_RISKS_DOC, PRICING_DOC, policy_gain, read_actions, read_risks
+from .expected_gains import Gains, expected_gains, is_model, loss_in_force
+from empulse_nb.inference.ledger import (
+    CHECK_RISKS_DOC,
+    PRICING_DOC,
+    Terms,
+    gains_terms,
+    holds_risks,
+    named_actions,
+    policy_gain,
+)
 from .what_if import Scenario, draw_scenarios
-from ..metrics.pricing import Pricing, table_costs
+from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array
 from ..plumbing.checks import as_generator, check_number
 from ..plumbing.docstrings import shared_docs
 from ..rows.folds import read_groups
-from ..rows.frames import lined_up
+from ..rows.frames import amounts_from, check_lined_up, index_of, labels_from
 from ..rows.values import as_weights
 from ..solvers.limits import check_no_clash
 
@@ -178,16 +188,10 @@ def _prediction_interval(estimate: float, draws: Array, confidence: float) -> In
     return Interval(estimate, low - rounding, high + rounding)
 
 
-# %% ../../nbs/13_inference/06_forecasting.ipynb #7add6dfb
+# %% ../../nbs/13_inference/06_forecasting.ipynb #61541e38
 FORECAST_DOCS = {
     "pricing": PRICING_DOC,
     "check_risks": CHECK_RISKS_DOC,
-    "planned": """
-        risk : array-like of shape (n_samples,), or (n_samples, n_outcomes)
-            Each row's calibrated risk, as `predict_risk` gives it. With a cost table, the probability of each outcome.
-        acts : array-like of shape (n_samples,)
-            A mask of the rows acted on, predicted labels, the actions of a cost table, or risks, which become Bayes
-            decisions.""",
     "shared_luck": """
         sample_weight : array-like of shape (n_samples,), default=None
             How many cases each row stands for. They have the row's one outcome, so repeat the row for cases
@@ -198,12 +202,61 @@ FORECAST_DOCS = {
 }
 
 
-# %% ../../nbs/13_inference/06_forecasting.ipynb #6676a71e
+# %% ../../nbs/13_inference/06_forecasting.ipynb #a8878e0f
+def _listed_actions(listed: pd.DataFrame, actions: list[Any], idle: int, index: pd.Index) -> Array:
+    """The action of each row of `index`, from the frame that `target_list` returned."""
+    by_position = index.equals(pd.RangeIndex(len(index)))
+    if listed.attrs.get("by_position", by_position) != by_position or index.has_duplicates:
+        raise ValueError("acts is a list whose index does not single out these rows. Pass the mask of select.")
+    rows = index.get_indexer(listed.index)
+    if (rows < 0).any():
+        raise ValueError(f"acts lists the row {listed.index[rows.argmin()]!r}, which is not among these. Leave it out.")
+    action = np.full(len(index), idle)
+    chosen = listed.get("action", np.ones(len(rows), dtype=bool))
+    action[rows] = named_actions(chosen, "acts", actions, idle, len(rows))
+    return action
+
+
+def _read_plan(acts: Any, gains: Gains, terms: Terms, index: pd.Index | None, from_model: bool) -> Array:
+    """The position of each row's action."""
+    n = len(gains.values)
+    if acts is None:
+        return best_actions(gains.values)
+    if isinstance(acts, pd.DataFrame) and "total_gain" in acts:
+        return _listed_actions(acts, gains.actions, terms.idle, pd.RangeIndex(n) if index is None else index)
+    if hasattr(acts, "shadow_prices"):  # an allocation, which calls acting 1 if it was given a vector
+        is_of_vector = gains.risk is not None and not terms.has_names and acts.action.isin([0, 1]).all()
+        acts = acts.action == 1 if is_of_vector else acts.action
+        if acts.index.equals(pd.RangeIndex(n)):
+            acts = acts.to_numpy()
+    check_lined_up({"X" if from_model else "risk": None if index is None else pd.DataFrame(index=index), "acts": acts})
+    has_labels = from_model and not terms.has_names and not holds_risks(acts, gains.actions)
+    if gains.risk is None or has_labels:
+        return named_actions(acts, "acts", gains.actions, terms.idle, n)
+    return terms.read_actions(acts, "acts", terms.costs(n), n)
+
+
+# %% ../../nbs/13_inference/06_forecasting.ipynb #05c5bb61
+def _draw_from_risks(
+    terms: Terms, risk: Any, action: Array, weight: Array | None, group: Array | None, rng: np.random.Generator
+) -> Array:
+    """Draws of the total gain of these actions, over the outcomes and the uncertain figures."""
+    proba = terms.read_risks(risk, "risk")
+    draws = []
+    for scenario in draw_scenarios(terms, len(action), _N_DRAWS, rng):
+        parts = np.array([policy_gain(part, action, terms.idle) for part in scenario.parts()])
+        if weight is not None:
+            parts *= weight
+        draw = _draw_gains if scenario.formulas.separable(scenario.values) else _draw_gains_in_turn
+        draws.append(draw(scenario, proba, parts, group, rng))
+    return np.hstack(draws)
+
+
 @shared_docs(**FORECAST_DOCS)
-@lined_up
 def forecast(
     risk: Any,
-    acts: Any,
+    X: Any = None,
+    acts: Any = None,
     *,
     loss: Pricing = None,
     confidence: float = 0.95,
@@ -221,7 +274,15 @@ def forecast(
 
     Parameters
     ----------
-    %(planned)s
+    risk : fitted model, or array-like of shape (n_samples,) or (n_samples, n_outcomes)
+        A model or policy, as for `expected_gain`. Or each row's calibrated risk; with a cost table, the probability of
+        each outcome.
+    X : array-like or data frame of shape (n_samples, n_features), default=None
+        The rows for the model to score. A cost, `sample_weight` or `groups` may then be the name of a column. After
+        risks, this place is for `acts`.
+    acts : array-like of shape (n_samples,), Allocation or DataFrame, default=None
+        A mask of the rows acted on, predicted labels, actions, or risks, which become Bayes decisions. Or the result
+        of `allocate` or `target_list` for these rows. None is each row's best action.
     %(pricing)s
     confidence : float, default=0.95
         How often the total should fall in the interval, above 0 and at most 0.999.
@@ -236,7 +297,8 @@ def forecast(
     -------
     Interval
         The expected total gain, and the ends of its prediction interval. With a cost table, the gain is over giving
-        every row the first action.
+        every row the first action, and for an `UpliftPolicy` over the control. The ends are NaN for a model that
+        gives nothing but its gains.
 
     Examples
     --------
@@ -245,19 +307,26 @@ def forecast(
     >>> [round(total) for total in found]
     [160, -30, 1070]
     """
-    check_no_clash(loss, forecast)
+    check_no_clash(loss_in_force(risk, loss), forecast)
     check_number(confidence, "confidence", "(0, 0.999]")
-    proba = read_risks(risk, loss, pos_label, check_risks)
-    n = proba.shape[1]
-    expected_costs = table_costs(loss, costs, n)
-    action = read_actions(acts, "acts", loss, expected_costs, pos_label, n)
-    weight = 1.0 if sample_weight is None else as_weights(sample_weight, n)
-    group = read_groups(groups, n)
+    from_model = is_model(risk)
+    if not from_model and acts is None:
+        X, acts = None, X
+    check_lined_up({"risk": risk, "X": X, "loss": loss, "sample_weight": sample_weight, "groups": groups} | costs)
+    gains = expected_gains(risk, X, loss, costs, pos_label, check_risks, "risk")
+    n = len(gains.values)
+    if not n:
+        raise ValueError("risk is empty. Pass at least one row.")
+    terms = gains_terms(gains)
+    action = _read_plan(acts, gains, terms, index_of(X, risk), from_model)
+    weight = as_weights(amounts_from(X, sample_weight), n)
+    group = read_groups(labels_from(X, groups, "groups"), n)
+
+    planned = gains.values[np.arange(n), action] - gains.values[:, terms.idle]
+    estimate = float(planned.sum() if weight is None else planned @ weight) + 0.0
     rng = as_generator(random_state)
-    draws = []
-    for scenario in draw_scenarios(loss, costs, n, _N_DRAWS, rng):
-        parts = np.array([weight * policy_gain(part, action, n) for part in scenario.parts()])
-        draw = _draw_gains if scenario.formulas.separable(scenario.values) else _draw_gains_in_turn
-        draws.append(draw(scenario, proba, parts, group, rng))
-    estimate = float(np.sum(weight * proba * policy_gain(expected_costs, action, n))) + 0.0
-    return _prediction_interval(estimate, np.hstack(draws), confidence)
+    if gains.draw_totals is not None:
+        return _prediction_interval(estimate, gains.draw_totals(action, weight, group, _N_DRAWS, rng), confidence)
+    if gains.risk is None:
+        return Interval(estimate, np.nan, np.nan)
+    return _prediction_interval(estimate, _draw_from_risks(terms, gains.risk, action, weight, group, rng), confidence)

@@ -17,7 +17,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from ..costs.cost_table import CostTable, TableCosts
 from .bootstrap import Interval, Resamples, Statistic, corrected_interval, money_interval
-from .ledger import PRICING_DOC, policy_money, read_policy
+from .ledger import PRICING_DOC, policy_money, read_policy, read_terms
 from ..metrics.expected_cost import Cost, Profit, Savings
 from ..metrics.max_profit import MaxProfit
 from ..metrics.metric import BaseMetric
@@ -144,7 +144,7 @@ def decision_intervals(
         raise ValueError("decisions is empty or no dict. Pass a dict from each name to its decisions.")
     if baseline is not None and baseline not in list(decisions):
         raise ValueError(f"baseline={baseline!r} is not among the decisions. Pass None, or one of {list(decisions)}.")
-    outcome, matrix, actions = read_policy(y_true, decisions, loss, costs, pos_label)
+    outcome, matrix, actions = read_policy(read_terms(loss, costs, pos_label), y_true, decisions)
     n = len(outcome)
     resamples = Resamples(n, sample_weight, groups, confidence, n_resamples, random_state)
     policies = {name: policy_money(matrix, action, n) for name, action in zip(decisions, actions)}
@@ -238,7 +238,7 @@ def _money_metric_interval(call: _Call, resamples: Resamples, randomised: bool) 
     said = dict(enumerate(call.scores))
     if call.function is savings_score and not isinstance(baseline, str):
         said[len(said)] = baseline
-    y, costs, policies = read_policy(call.y_true, said, call.owner, _cost_parameters(call), pos_label)
+    y, costs, policies = read_policy(read_terms(call.owner, _cost_parameters(call), pos_label), call.y_true, said)
     if len(policies) > len(call.scores):
         baseline = policies.pop()
     if randomised:
@@ -265,7 +265,9 @@ def _cost_table_interval(call: _Call, resamples: Resamples) -> Interval:
     parameters = dict(call.parameters)
     pos_label = parameters.pop("pos_label", None)
     names = ["y_score"] if len(call.scores) == 1 else ["y_score_a", "y_score_b"]
-    outcome, costs, actions = read_policy(call.y_true, dict(zip(names, call.scores)), call.owner, parameters, pos_label)
+    outcome, costs, actions = read_policy(
+        read_terms(call.owner, parameters, pos_label), call.y_true, dict(zip(names, call.scores))
+    )
     money = [policy_money(costs, action, len(outcome)) for action in actions]
     if call.function == call.owner.savings:
         return _interval_of_money(

@@ -13,10 +13,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
-from ..costs.cost_table import CostTable
 from .forecasting import FORECAST_DOCS, Lotteries, as_lotteries
-from .ledger import policy_gain, read_actions, read_outcomes, read_risks
-from ..metrics.pricing import Pricing, table_costs
+from .ledger import Terms, policy_gain, read_terms
+from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
@@ -75,22 +74,20 @@ class _Check(NamedTuple):
     verdicts: tuple[str, str]  # if the total is too low, and too high
 
 
-def watched_outcomes(loss: Pricing, pos_label: Any) -> dict[int, Any]:
+def watched_outcomes(terms: Terms) -> dict[int, Any]:
     """The position and name of each outcome to count. Of two, the event is enough."""
-    if not isinstance(loss, CostTable):
-        return {1: "events"}
-    if len(loss.outcomes) == 2:
+    if len(terms.outcomes) == 2:
         with suppress(UnnamedEventError):
-            event = loss._event_index(pos_label)
-            return {event: loss.outcomes[event] if isinstance(loss.outcomes[event], str) else "events"}
-    return dict(enumerate(loss.outcomes))
+            name = terms.outcomes[terms.event()]
+            return {terms.event(): name if terms.has_names and isinstance(name, str) else "events"}
+    return dict(enumerate(terms.outcomes))
 
 
-def _checks(loss: Pricing, pos_label: Any, acted: Array, gain: Array, doubt: str) -> list[_Check]:
+def _checks(terms: Terms, acted: Array, gain: Array, doubt: str) -> list[_Check]:
     """The counts and the money to watch. `doubt` is added to a verdict on rows that were acted on."""
-    idle, busy = (loss.actions[0], "other actions") if isinstance(loss, CostTable) else ("left alone", "acted on")
+    idle, busy = (terms.actions[terms.idle], "other actions") if terms.has_names else ("left alone", "acted on")
     checks = []
-    for k, name in watched_outcomes(loss, pos_label).items():
+    for k, name in watched_outcomes(terms).items():
         count = np.broadcast_to(np.eye(len(gain))[k][:, None], gain.shape)
         checks.append(_Check(f"{name}, {idle}", ~acted, count, ("risks too high", "risks too low")))
         checks.append(_Check(f"{name}, {busy}", acted, count, ("risks too high" + doubt, "risks too low" + doubt)))
@@ -103,6 +100,7 @@ class Evidence(NamedTuple):
 
     proba: Array
     labels: Array | None  # as the caller spells them
+    labelled: Array
     outcome: Array
     trusted: Array
     weight: Array
@@ -163,23 +161,17 @@ def _read_treated(treated: Any, n: int) -> Array:
 
 
 def read_evidence(
-    y_true: ArrayLike,
-    risk: Any,
-    loss: Pricing,
-    treated: Any,
-    sample_weight: Any,
-    groups: Any,
-    pos_label: Any,
-    check_risks: bool,
+    terms: Terms, y_true: ArrayLike, risk: Any, treated: Any, sample_weight: Any, groups: Any, check_risks: bool
 ) -> Evidence:
     """The risks and labels of some rows, and which of the labels count."""
-    proba = read_risks(risk, loss, pos_label, check_risks)
+    proba = terms.read_risks(risk, "risk", check_risks)
     n = proba.shape[1]
     labels, labelled = _fill_labels(y_true, n)
-    outcome = np.zeros(n, dtype=int) if labels is None else read_outcomes(labels, loss, pos_label)
+    outcome = np.zeros(n, dtype=int) if labels is None else terms.read_outcomes(labels)
     trusted = labelled & ~_read_treated(treated, n)
     weight = as_weights(sample_weight, n)
-    return Evidence(proba, labels, outcome, trusted, np.ones(n) if weight is None else weight, read_groups(groups, n))
+    weight = np.ones(n) if weight is None else weight
+    return Evidence(proba, labels, labelled, outcome, trusted, weight, read_groups(groups, n))
 
 
 # %% ../../nbs/13_inference/07_monitoring.ipynb #7f50c662
@@ -197,6 +189,12 @@ def read_periods(period: Any, n: int) -> dict[Any, Array]:
 
 # %% ../../nbs/13_inference/07_monitoring.ipynb #057699bc
 MONITORING_DOCS = FORECAST_DOCS | {
+    "planned": """
+        risk : array-like of shape (n_samples,), or (n_samples, n_outcomes)
+            Each row's calibrated risk, as `predict_risk` gives it. With a cost table, the probability of each outcome.
+        acts : array-like of shape (n_samples,)
+            A mask of the rows acted on, predicted labels, the actions of a cost table, or risks, which become Bayes
+            decisions.""",
     "arrived": """
         y_true : array-like of shape (n_samples,)
             What happened to each row. Rows whose label is missing or empty text are left out.""",
@@ -264,12 +262,13 @@ def check_forecast(
     """
     check_no_clash(loss, check_forecast)
     check_number(confidence, "confidence", "(0, 1)")
-    seen = read_evidence(y_true, risk, loss, treated, sample_weight, groups, pos_label, check_risks)
+    terms = read_terms(loss, costs, pos_label)
+    seen = read_evidence(terms, y_true, risk, treated, sample_weight, groups, check_risks)
     n = len(seen.outcome)
-    expected_costs = table_costs(loss, costs, n)
-    action = read_actions(acts, "acts", loss, expected_costs, pos_label, n, seen.labels)
+    expected_costs = terms.costs(n)
+    action = terms.read_actions(acts, "acts", expected_costs, n, seen.labels, seen.labelled)
     doubt = ", or acting changed the outcome" if treated is None else ""
-    checks = _checks(loss, pos_label, action > 0, policy_gain(expected_costs, action, n), doubt)
+    checks = _checks(terms, action != terms.idle, policy_gain(expected_costs, action, terms.idle), doubt)
 
     periods = read_periods(period, n)
     lines = []

@@ -14,11 +14,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 
-from ..costs.cost_table import CostTable, TableCosts
+from ..costs.cost_table import TableCosts
 from ..costs.formulas import CellFormulas
-from ..costs.gain import Costs, average
-from .ledger import CHECK_RISKS_DOC, PRICING_DOC, Ledger, policy_money, read_ledger
-from ..metrics.pricing import Pricing, as_metric, matrix_as_table, table_costs
+from ..costs.gain import average
+from empulse_nb.inference.ledger import (
+    CHECK_RISKS_DOC,
+    PRICING_DOC,
+    Ledger,
+    Terms,
+    policy_money,
+    read_ledger,
+    read_terms,
+)
+from ..metrics.pricing import Pricing, table_costs
 from ..plumbing.arrays import Array, Parameters, Value
 from ..plumbing.checks import UnsupportedError, as_generator, check_choice, check_number
 from ..plumbing.docstrings import shared_docs
@@ -49,22 +57,15 @@ class Scenario(NamedTuple):
         return self.formulas.factors(self.values, (slices + rng.uniform(1e-9, 1, slices.shape)) / n)
 
 
-def draw_scenarios(
-    loss: Pricing, parameters: Parameters, n: int, n_draws: int, rng: np.random.Generator
-) -> list[Scenario]:
+def draw_scenarios(terms: Terms, n: int, n_draws: int, rng: np.random.Generator) -> list[Scenario]:
     """The scenarios of the costs of `n` rows, with the draws divided among them by chance."""
-    if isinstance(loss, CostTable):
-        values = loss.signature.resolve(parameters, n)
-        return [Scenario(loss.formulas, values, lambda cells: TableCosts(loss._by_outcome(cells)), n_draws)]
-    components = as_metric(loss).bind(np.zeros(n, dtype=bool), parameters).components
-    shares = np.array([share for share, _ in components])
+    scenarios = terms.scenarios(n)
+    shares = np.array([share for share, _, _ in scenarios])
     if shares.min() < -1e-9 or abs(shares.sum() - 1) > 1e-9:
         raise UnsupportedError(f"The mixture's weights {shares.tolist()} are no probabilities. Make them add up to 1.")
     sizes = rng.multinomial(n_draws, shares.clip(0) / shares.clip(0).sum())
     return [
-        Scenario(part.formulas, part.values, lambda cells: matrix_as_table(Costs(*cells)), size)
-        for (_, part), size in zip(components, sizes)
-        if size
+        Scenario(formulas, values, terms.lay_out, size) for (_, formulas, values), size in zip(scenarios, sizes) if size
     ]
 
 
@@ -115,7 +116,7 @@ def profit_distribution(
     Parameters
     ----------
     %(rows)s
-    loss : Metric or CostTable
+    loss : CostMatrix, Metric or CostTable
         The costs, with a distribution for each uncertain figure.
     n_draws : int, default=10000
         The number of draws, at most ten million.
@@ -142,11 +143,12 @@ def profit_distribution(
     """
     check_no_clash(loss, profit_distribution)
     check_number(n_draws, "n_draws", "[1, 1e7]", integer=True)
-    ledger = read_ledger(y_true, y_pred, loss, parameters, pos_label, check_risks)
+    terms = read_terms(loss, parameters, pos_label)
+    ledger = read_ledger(terms, y_true, y_pred, check_risks)
     n = len(ledger.action)
     shares = _shares(ledger, as_weights(sample_weight, n))
     rng = as_generator(random_state)
-    scenarios = draw_scenarios(loss, parameters, n, n_draws, rng)
+    scenarios = draw_scenarios(terms, n, n_draws, rng)
     return rng.permutation(np.hstack([_scenario_profits(each, shares, ledger.action, rng) for each in scenarios]))
 
 
@@ -271,12 +273,13 @@ def sensitivity(
     """
     check_no_clash(loss, sensitivity)
     check_number(change, "change", "(0, inf)")
-    ledger = read_ledger(y_true, y_pred, loss, parameters, pos_label, check_risks)
+    terms = read_terms(loss, parameters, pos_label)
+    ledger = read_ledger(terms, y_true, y_pred, check_risks)
     n = len(ledger.action)
     weight = as_weights(sample_weight, n)
     profit = _profit_function(_shares(ledger, weight), ledger.action)
-    profit_of_nobody = _profit_function(_shares(ledger, weight), np.zeros(n, dtype=int))
-    signature = (loss if isinstance(loss, CostTable) else as_metric(loss)).signature
+    profit_of_nobody = _profit_function(_shares(ledger, weight), np.full(n, terms.idle))
+    signature = terms.loss.signature
     symbol = signature.names
     values = signature.defaults | {symbol.get(k, k): as_value(v, k) for k, v in parameters.items()}
     names = {key: signature.spoken(key) if key in symbol else key for key in values}
@@ -285,7 +288,7 @@ def sensitivity(
         check_choice(name, "ranges", names.values())
 
     def costs_at(key: str, x: float) -> TableCosts:
-        return table_costs(loss, values | {key: _moved(values[key], means[key], x)}, n)
+        return table_costs(terms.loss, values | {key: _moved(values[key], means[key], x)}, n)
 
     def lead_at(key: str, x: float) -> float:
         try:

@@ -13,9 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..costs.cost_table import CostTable
 from ..inference.intervals import decision_intervals
-from ..inference.ledger import policy_money, read_policy
+from ..inference.ledger import policy_money, read_policy, read_terms
 from empulse_nb.inference.monitoring import (
     MONITORING_DOCS,
     Evidence,
@@ -118,7 +117,8 @@ class MoneyMatrixDisplay(PredictionDisplay):
         %(computed)s
         """
         check_no_clash(loss, cls.compute)
-        outcome, matrix, (action,) = read_policy(y_true, {"y_pred": y_pred}, loss, costs, pos_label)
+        terms = read_terms(loss, costs, pos_label)
+        outcome, matrix, (action,) = read_policy(terms, y_true, {"y_pred": y_pred})
         n = len(outcome)
         weight = as_weights(sample_weight, n)
         made = policy_money(matrix, action, n)[outcome, np.arange(n)] * (1.0 if weight is None else weight)
@@ -126,8 +126,8 @@ class MoneyMatrixDisplay(PredictionDisplay):
         cell = np.ravel_multi_index((action, outcome), shape)
         profit = np.bincount(cell, made, shape[0] * shape[1]).reshape(shape)
         rows = np.bincount(cell, weight, profit.size).reshape(shape)
-        if isinstance(loss, CostTable):
-            return cls(profit, rows, list(loss.actions), list(loss.outcomes), totals)
+        if terms.has_names:
+            return cls(profit, rows, list(terms.actions), list(terms.outcomes), totals)
         return cls(np.flip(profit), np.flip(rows), totals=totals)
 
     def _draw(self, ax: Any, name: str, unit: str) -> None:
@@ -455,7 +455,8 @@ class ReliabilityDisplay(PredictionDisplay):
         """
         check_number(n_bins, "n_bins", "[1, 1000]", integer=True)
         check_number(confidence, "confidence", "(0, 1)")
-        seen = read_evidence(y_true, y_score, None, treated, sample_weight, groups, pos_label, check_risks=False)
+        terms = read_terms(None, {}, pos_label)
+        seen = read_evidence(terms, y_true, y_score, treated, sample_weight, groups, check_risks=False)
         return cls(_reliability(seen, np.arange(len(seen.outcome)), 1, n_bins, confidence))
 
     def _draw(self, ax: Any, name: str, unit: str) -> None:
@@ -548,11 +549,11 @@ class ForecastDisplay(Display):
         """
         check_no_clash(options.get("loss"), cls.from_predictions)
         table = check_forecast(y_true, risk, acts, **options)
-        reading = {name: options.get(name) for name in ("loss", "treated", "sample_weight", "groups", "pos_label")}
-        seen = read_evidence(y_true, risk, **reading, check_risks=False)
+        terms = read_terms(options.get("loss"), {}, options.get("pos_label"))
+        reading = {name: options.get(name) for name in ("treated", "sample_weight", "groups")}
+        seen = read_evidence(terms, y_true, risk, **reading, check_risks=False)
         periods = read_periods(options.get("period"), len(seen.outcome))
-        watched = watched_outcomes(reading["loss"], reading["pos_label"])
-        curves = _reliability_curves(seen, watched, periods, options.get("confidence", 0.95))
+        curves = _reliability_curves(seen, watched_outcomes(terms), periods, options.get("confidence", 0.95))
         sizes = None if totals else np.array([seen.weight[rows].sum() for rows in periods.values()])
         return cls(table, curves, sizes).plot(ax, unit=unit)
 

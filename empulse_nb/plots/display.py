@@ -15,10 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..costs.cost_table import CostTable
 from ..estimators.view import View
+from ..inference.bootstrap import Resamples, running_band
 from ..inference.ledger import CHECK_RISKS_DOC, PRICING_DOC
 from ..inference.what_if import ROWS_DOC
 from ..plumbing.arrays import Array
 from ..plumbing.docstrings import shared_docs
+from ..ranking.curves import Curve, falling_order
 from ..rows.frames import lined_up
 from ..rows.labels import read_labels
 from ..solvers.limits import check_no_clash
@@ -35,6 +37,7 @@ __all__ = [
     "per",
     "draw_guide",
     "thinned",
+    "curve_band",
     "Display",
     "PredictionDisplay",
 ]
@@ -85,6 +88,20 @@ def draw_guide(ax: Any, draw: Callable[..., Any], *where: Any, label: str, ls: s
 def thinned(n: int, most: int = 1000) -> Array:
     """At most `most` evenly spread positions out of `n`, with both ends."""
     return np.linspace(0, n - 1, min(n, most)).round().astype(int)
+
+
+# %% ../../nbs/15_plots/01_display.ipynb #028a424c
+def curve_band(
+    resamples: Resamples, y: Array, score: Array, gains: Array, curve: Curve, kept: Array, best: int
+) -> Array:
+    """The low and high ends of the gain per row, at the `kept` cuts of the curve."""
+    near_the_top = np.geomspace(1, len(kept) - 1, 15).round().astype(int)
+    cuts = np.union1d(kept[np.union1d(thinned(len(kept), 45), near_the_top)], [best])
+    order = falling_order(score)
+    stops = np.searchsorted(-score[order], -curve.level[cuts], side="right")
+    mean = curve.totals[0] / curve.rows[-1]
+    margins = running_band(resamples, y, gains, order, stops) - mean[cuts]
+    return mean[kept] + np.array([np.interp(curve.rows[kept], curve.rows[cuts], margin) for margin in margins])
 
 
 # %% ../../nbs/15_plots/01_display.ipynb #3ea5eecf

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..inference.bootstrap import Resamples, running_band
+from ..inference.bootstrap import Resamples
 from ..metrics.metric import BaseMetric
 from ..metrics.named import net_benefits
 from ..metrics.pricing import as_metric
@@ -19,6 +19,7 @@ from empulse_nb.plots.display import (
     GREY,
     PredictionDisplay,
     amount,
+    curve_band,
     display_docs,
     draw_guide,
     draw_line,
@@ -28,7 +29,7 @@ from empulse_nb.plots.display import (
 )
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
-from ..ranking.curves import Curve, falling_order, first_best, lower_hull, threshold_at, trace_curve
+from ..ranking.curves import first_best, lower_hull, threshold_at, trace_curve
 from ..ranking.envelope import upper_envelope
 from ..rows.frames import lined_up
 from ..rows.labels import read_scored
@@ -38,20 +39,11 @@ from ..solvers.limits import allowance, check_no_clash, read_budget, read_head_c
 # %% auto #0
 __all__ = ["ProfitCurveDisplay", "RocHullDisplay", "CostCurveDisplay", "DecisionCurveDisplay"]
 
-
-# %% ../../nbs/15_plots/02_ranking_plots.ipynb #d34672a3
-def _band(resamples: Resamples, y: Array, score: Array, gains: Array, curve: Curve, kept: Array, best: int) -> Array:
-    """The low and high ends of the gain per row, at the `kept` cuts of the curve."""
-    near_the_top = np.geomspace(1, len(kept) - 1, 15).round().astype(int)
-    cuts = np.union1d(kept[np.union1d(thinned(len(kept), 45), near_the_top)], [best])
-    order = falling_order(score)
-    stops = np.searchsorted(-score[order], -curve.level[cuts], side="right")
-    mean = curve.totals[0] / curve.rows[-1]
-    margins = running_band(resamples, y, gains, order, stops) - mean[cuts]
-    return mean[kept] + np.array([np.interp(curve.rows[kept], curve.rows[cuts], margin) for margin in margins])
+# %% ../../nbs/15_plots/02_ranking_plots.ipynb #af4d2116
+_band = curve_band
 
 
-# %% ../../nbs/15_plots/02_ranking_plots.ipynb #2038116b
+# %% ../../nbs/15_plots/02_ranking_plots.ipynb #5ff2a76f
 @display_docs
 @dataclass(eq=False, repr=False)
 class ProfitCurveDisplay(PredictionDisplay):
@@ -156,7 +148,7 @@ class ProfitCurveDisplay(PredictionDisplay):
         high = low
         if confidence:
             gains = np.array([matrix.gain(np.zeros(n)), matrix.gain(np.ones(n))])
-            low, high = _band(Resamples(n, weight, groups, confidence), y, score, gains, curve, kept, best)
+            low, high = curve_band(Resamples(n, weight, groups, confidence), y, score, gains, curve, kept, best)
         within_budget = spent <= allowance(read_budget(budget, spend), n)
         within_count = curve.rows <= allowance(read_head_count(top_k), n)
         fits = within_budget & within_count

@@ -20,8 +20,9 @@ from ..costs.cost_table import CostTable
 from ..metrics.metric import BaseMetric
 from ..metrics.pricing import read_loss
 from ..plumbing.arrays import Array
-from ..plumbing.checks import check_number
+from ..plumbing.checks import check_number, suggest
 from ..rows.folds import read_groups
+from ..rows.frames import column_names, is_frame, to_pandas
 from ..rows.values import as_column, as_value
 
 # %% auto #0
@@ -33,6 +34,10 @@ __all__ = [
     "read_head_count",
     "split_rows",
     "limit_by_group",
+    "action_columns",
+    "is_by_action",
+    "check_actions",
+    "spend_table",
 ]
 
 
@@ -119,3 +124,54 @@ def limit_by_group(limit: Any, groups: Mapping[Any, Array], name: str) -> list[A
     if len(lacking):
         raise ValueError(f"{name} has no limit for {lacking[:5].tolist()}. Give one for every group in by.")
     return limits.loc[labels].tolist()
+
+
+# %% ../../nbs/12_solvers/01_limits.ipynb #63210869
+def action_columns(table: Any, name: str) -> dict[Any, Any]:
+    """The columns of a frame or array of rows by actions, by action."""
+    if is_frame(table):
+        frame = to_pandas(table)
+        if frame.columns.has_duplicates:
+            raise ValueError(f"{name} has two columns of the same name. Give each action one column.")
+        return dict(frame.items())
+    array = np.asanyarray(table)
+    if array.ndim != 2:
+        raise ValueError(
+            f"{name} has shape {array.shape}. Pass a table with a row for each case and a column for each action."
+        )
+    return dict(enumerate(array.T))
+
+
+def is_by_action(spend: Any, actions: list[Any], n: int) -> bool:
+    """Whether `spend` gives each action its price, and not just the price of acting on each of `n` rows."""
+    if isinstance(spend, pd.Series):
+        return len(spend) != n or (len(spend) > 0 and spend.index.isin(actions).all())
+    if np.shape(spend)[1:] == (1,):
+        return (column_names(spend) or [None])[0] in actions
+    return isinstance(spend, Mapping) or np.ndim(spend) == 2
+
+
+def check_actions(named: Mapping[Any, Any], actions: list[Any], name: str) -> None:
+    for action in named:
+        if action not in actions:
+            raise ValueError(
+                f"{name} names {action!r}, which is no action in gain. {suggest(action, map(str, actions))}"
+            )
+
+
+def spend_table(spend: Any, actions: list[Any], n: int, by_name: bool) -> Array:
+    """The spend of each action and row. `by_name` says whether the actions have names to match."""
+    if spend is None or isinstance(spend, Mapping | pd.Series):
+        columns = {} if spend is None else dict(spend.items())
+    else:
+        columns = action_columns(spend, "spend")
+        if not (by_name and is_frame(spend)):
+            if len(columns) != len(actions):
+                raise ValueError(f"spend has {len(columns)} columns for {len(actions)} actions. Pass one for each.")
+            columns = dict(zip(actions, columns.values()))
+        check_actions(columns, actions, "spend")
+        lacking = [action for action in actions[1:] if action not in columns]
+        if lacking:
+            raise ValueError(f"spend has no column for {lacking}. Add one, with zeros if the action is free.")
+    check_actions(columns, actions, "spend")
+    return np.array([read_spend(columns.get(action, 0.0), n, f"spend[{action!r}]") for action in actions])
