@@ -13,12 +13,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...metrics.metric import BaseMetric
 from ...metrics.named import max_profit_score
+from ...metrics.pricing import Pricing
 from ..core.guard import lead_is_luck
-from .bins import Bins, bin_features
-from .cstree import default_decrease, read_size
-from .tree import Tree, TreeModel, margin_of, observations, share_of
+from .bins import Bins
+from empulse_nb.models.trees.cstree import (
+    TrainingRows,
+    critical_value,
+    default_decrease,
+    evidence,
+    prune_weak,
+    read_size,
+    training_rows,
+)
+from .tree import Tree, TreeModel, margin_of, observations, observed_rows, share_of
 from ...objectives.loss import Loss
 from ...optimizers.evolution import Population, duel, evolve, run_loop, tournament
 from ...plumbing.arrays import Array, count_threads, in_threads
@@ -53,15 +61,15 @@ def impurity_of(loss: Loss) -> Array:
 
 
 # %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #baf75f87
-def noise_price(loss: Loss) -> float:
+def noise_price(loss: Loss, design_effect: float) -> float:
     """The default `alpha`: what a node must earn, in units of S."""
     gain = loss.weighted_gain
     for_acting = gain[gain > 0]
     against = -gain[gain < 0]
-    noise = math.sqrt(gain @ gain)
-    one_row = max(for_acting.mean(), against.mean())
-    perfect_lead = min(for_acting.sum(), against.sum())  # over the better blanket policy
-    price = min(max(noise / 20, one_row), perfect_lead / 25)
+    noise = math.sqrt(design_effect * (gain @ gain))
+    one_row = design_effect * max(for_acting.mean(), against.mean())
+    perfect_advantage = min(for_acting.sum(), against.sum())  # over the better blanket policy
+    price = min(max(noise / 20, one_row), perfect_advantage / 25)
     if not loss.additive:
         price = min(price, noise / 40)
     return round(price / (loss.n_samples * loss.scale), 10)
@@ -168,11 +176,13 @@ def as_tree(genes: Array, bins: Bins, X: Array, loss: Loss) -> Tree:
 
 
 # %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #fcfa53e3
-def first_trees(size: int, bins: Bins, loss: Loss, limits: Limits, rng: np.random.Generator, n_threads: int) -> Array:
+def first_trees(size: int, rows: TrainingRows, limits: Limits, rng: np.random.Generator, n_threads: int) -> Array:
     """The genes of `size` trees."""
     from empulse_nb.models.trees.growing import grow
     from empulse_nb.models.trees.tree_genes import GROW, LEAF
 
+    bins = rows.bins
+    loss = rows.loss
     depth = min(limits.max_depth, 7)  # seven levels hold as many nodes as a tree may have
     trees = np.full((size, 2 ** (depth + 1) - 1, 2), (LEAF, np.nan), np.float32)
     only_grow = tree_breeder(bins, np.eye(5)[GROW], rng)
@@ -183,17 +193,17 @@ def first_trees(size: int, bins: Bins, loss: Loss, limits: Limits, rng: np.rando
     seeds = [int(rng.integers(1, 2**31)) for _ in range(min(size // 2, 10))]
     settings: dict[str, Any] = {
         "max_depth": depth,
-        "min_leaf": max(limits.min_leaf, math.sqrt(n_rows) / 4),
+        "min_leaf": max(limits.min_leaf, math.sqrt(n_rows * rows.design_effect) / 4),
         "min_split": limits.min_split,
-        "min_decrease": default_decrease("weighted_gini", loss.weighted_gain, count),
+        "min_decrease": rows.design_effect * default_decrease("weighted_gini", loss.weighted_gain, count),
     }
 
-    def plant(k: int) -> None:
+    def grow_greedy(k: int) -> None:
         n_seen = n_features if k == 0 else math.ceil(n_features / 2)
         greedy = grow(bins, loss.y, loss.weighted_gain, count, max_features=n_seen, seed=seeds[k], **settings)
         trees[1 + k, : greedy.node_count] = as_genes(greedy, bins)
 
-    in_threads(plant, range(len(seeds)), n_threads)
+    in_threads(grow_greedy, range(len(seeds)), n_threads)
     return trees
 
 
@@ -210,17 +220,50 @@ def _read_rates(model: ProfTreeClassifier) -> Array:
     return rates
 
 
-def _read_limits(model: ProfTreeClassifier, n_rows: int) -> Limits:
+def _read_limits(model: ProfTreeClassifier, rows: TrainingRows) -> Limits:
     max_depth = 127  # 128 leaves cannot go deeper
     if model.max_depth is not None:
         check_number(model.max_depth, "max_depth", "[1, inf)", integer=True)
         max_depth = min(int(model.max_depth), max_depth)
-    min_leaf = read_size(model.min_samples_leaf, "min_samples_leaf", n_rows)
-    min_split = read_size(model.min_samples_split, "min_samples_split", n_rows)
-    return Limits(max_depth, float(min_leaf), float(min_split))
+    n_independent = len(rows.X) / rows.design_effect
+    min_leaf = read_size(model.min_samples_leaf, "min_samples_leaf", n_independent)
+    min_split = read_size(model.min_samples_split, "min_samples_split", n_independent)
+    return Limits(max_depth, min_leaf * rows.design_effect, min_split * rows.design_effect)
 
 
-# %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #41aff61b
+# %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #8a30d2bc
+def _evolve(model: ProfTreeClassifier, rows: TrainingRows) -> tuple[Tree, int]:
+    """The best tree that the search meets, and the number of generations."""
+    n_rows, n_features = rows.X.shape
+    alpha = noise_price(rows.loss, rows.design_effect) if model.alpha is None else model.alpha
+    check_number(alpha, "alpha")
+    size = 10 * n_features if model.population_size is None else model.population_size
+    check_number(size, "population_size", "[2, inf)", integer=True)
+    limits = _read_limits(model, rows)
+    n_threads = count_threads(model.n_jobs)
+    rng = as_generator(model.random_state)
+
+    score = _threaded(tree_scorer(rows.loss, rows.bins.codes, alpha, limits), n_rows, n_threads)
+    breed = tree_breeder(rows.bins, _read_rates(model), rng)
+    generations = evolve(first_trees(size, rows, limits, rng, n_threads), score, breed, duel)
+    bests = (generation.best for generation in generations)
+    result = run_loop(bests, model.max_iter, patience=model.patience, tolerance=model.tolerance)
+    return as_tree(result.x, rows.bins, rows.X, rows.loss), result.nit
+
+
+# %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #427f2e7b
+def _advantage_is_noise(tree: Tree, rows: TrainingRows) -> bool:
+    loss = rows.loss
+    if not loss.additive or (loss.ranking and loss.uncertain):
+        return False
+    surplus = evidence(tree, loss.weighted_gain) / rows.design_effect - critical_value(rows.bins)
+    if loss.labelled and prune_weak(tree, surplus).n_leaves == 1:
+        return True
+    acts = tree.look_up(rows.X, tree.margin) > 0
+    return lead_is_luck(loss, acts, n_parameters=3 * (tree.n_leaves - 1), units=rows.units)
+
+
+# %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #842f452a
 @shared_docs()
 class ProfTreeClassifier(TreeModel):
     """A decision tree that is evolved as a whole for maximum profit, or for any other `loss`.
@@ -231,7 +274,7 @@ class ProfTreeClassifier(TreeModel):
     %(loss)s
     alpha : float, default=None
         The price of a node, in units of the mean absolute gain. None sets it by the noise in the gains; under maximum
-        profit or a cost it also gives one leaf if the tree leads the better blanket policy by no more than luck would.
+        profit or a cost it also gives one leaf if the tree beats the better blanket policy by no more than noise would.
     patience : int or None, default=100
         Stop once this many generations together have gained at most `tolerance`. None runs to `max_iter`.
     tolerance : float, default=1e-4
@@ -239,7 +282,8 @@ class ProfTreeClassifier(TreeModel):
     max_depth : int or None, default=10
         The most splits on any path. Whatever its depth, a tree has at most 128 leaves.
     min_samples_split : int or float, default=20
-        The fewest rows of a split, or as a float their share. A row counts once, whatever its weight.
+        The fewest rows of a split, or as a float their share. A row counts once, whatever its weight, and
+        less than once where copies or `groups` make the rows dependent.
     min_samples_leaf : int or float, default=7
         The same for a leaf.
     max_iter : int, default=1000
@@ -262,6 +306,8 @@ class ProfTreeClassifier(TreeModel):
         The nodes, which `rules` prints and `plot` draws.
     n_iter_ : int
         The number of generations that were run.
+    fallback_ : str or None
+        "blanket policy" if, under `alpha=None`, no tree did better than noise would. Otherwise None.
     %(classifier_attributes)s
 
     Examples
@@ -283,7 +329,7 @@ class ProfTreeClassifier(TreeModel):
         tn_cost: ArrayLike = 0.0,
         fn_cost: ArrayLike = 0.0,
         fp_cost: ArrayLike = 0.0,
-        loss: BaseMetric | None = None,
+        loss: Pricing = None,
         alpha: float | None = None,
         patience: int | None = 100,
         tolerance: float = 1e-4,
@@ -325,34 +371,12 @@ class ProfTreeClassifier(TreeModel):
         self.random_state = random_state
         self.pos_label = pos_label
 
-    def _evolve(self, X: Any, loss: Loss) -> tuple[Tree, int]:
-        """The best tree that the search meets, and the number of generations."""
-        alpha = noise_price(loss) if self.alpha is None else self.alpha
-        check_number(alpha, "alpha")
-        size = 10 * X.shape[1] if self.population_size is None else self.population_size
-        check_number(size, "population_size", "[2, inf)", integer=True)
-        limits = _read_limits(self, len(X))
-        n_threads = count_threads(self.n_jobs)
-        rng = as_generator(self.random_state)
-
-        bins = bin_features(X, loss.weight, n_threads)
-        score = _threaded(tree_scorer(loss, bins.codes, alpha, limits), len(X), n_threads)
-        breed = tree_breeder(bins, _read_rates(self), rng)
-        generations = evolve(first_trees(size, bins, loss, limits, rng, n_threads), score, breed, duel)
-        bests = (generation.best for generation in generations)
-        result = run_loop(bests, self.max_iter, patience=self.patience, tolerance=self.tolerance)
-        return as_tree(result.x, bins, X, loss), result.nit
-
     def _fit(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
-        if loss.weight is not None:
-            observed = loss.weight > 0
-            X = X[observed]
-            loss = loss.take(observed)
-        self.tree_, self.n_iter_ = self._evolve(X, loss)
-        n_splits = self.tree_.n_leaves - 1
-        values_one_cut = loss.additive and not (loss.ranking and loss.uncertain)
-        if self.alpha is None and values_one_cut and lead_is_luck(loss, self._margin(X) > 0, 3 * n_splits):
-            super()._fit_constant(X, loss)
+        rows = training_rows(*observed_rows(X, loss, groups), count_threads(self.n_jobs))
+        tree, self.n_iter_ = _evolve(self, rows)
+        if self.alpha is None and _advantage_is_noise(tree, rows):
+            tree = Tree.single_leaf(X, loss)
+        self._keep(tree, tested=self.alpha is None)
 
     def _fit_constant(self, X: Any, loss: Loss) -> None:
         super()._fit_constant(X, loss)

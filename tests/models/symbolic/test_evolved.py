@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from empulse_nb import metrics
 from empulse_nb.models import ProfSRClassifier, ProfTreeClassifier
+from empulse_nb.models.symbolic.profsr import Scorer, Search
 from empulse_nb.models.symbolic.programs import FUNCTIONS, Breeder, Program
 from empulse_nb.models.trees.bins import bin_features
 from empulse_nb.models.trees.proftree import Limits, as_tree, tree_breeder, tree_scorer
@@ -218,3 +219,27 @@ def test_parsimony_time_limit_and_tuning():
     assert formula(max_time=1e-9).fit(X, Y, **COSTS).n_iter_ == 1
     plain, tuned = (formula(loss=LOSSES["Cost"][0], n_tuned_programs=n).fit(X, Y, **COSTS) for n in (0, 5))
     assert tuned.run_details_["best_fitness"][-1] < plain.run_details_["best_fitness"][-1]
+
+
+def test_noise_is_found_out_under_a_cost_too():
+    noise = np.random.default_rng(0).normal(size=X.shape)
+    model = formula(loss=LOSSES["Cost"][0]).fit(noise, Y, fn_cost=(1 - Y.mean()) / Y.mean(), fp_cost=1.0)
+    assert model.fallback_ == "blanket policy" and np.ptp(model.predict(noise)) == 0
+
+
+def test_each_formula_of_the_front_reports_its_own_fallback():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(600, 3))
+    y = np.where(rng.random(600) < 0.7, table[:, 0] * table[:, 1] > 0.3, rng.random(600) < 0.3)
+    model = formula().fit(table, y, fn_cost=2.0, fp_cost=1.0)
+    assert model.fallback_ is None and np.ptp(model.predict(table) * 1) == 1
+    assert model.select_program(1).fallback_ == "blanket policy" and np.ptp(model.predict(table) * 1) == 0
+
+
+def test_a_subsample_takes_groups_whole():
+    search = Search(Scorer(X.T, LOSSES["Cost"][0].bind(Y == 1, COSTS), 1.0), None, None, 2, 0.0, 0.5, None)
+    search.rng = np.random.default_rng(0)
+    search.units = np.arange(len(Y)) // 4
+    search._evaluate([((0,),)])
+    is_drawn = np.isin(X[:, 0], search.current.table[0]).reshape(-1, 4)
+    assert is_drawn.mean() == 0.5 and (is_drawn == is_drawn[:, :1]).all()

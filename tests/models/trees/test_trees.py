@@ -22,6 +22,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from empulse_nb import metrics
+from empulse_nb.actions import CostTable
 from empulse_nb.datasets import load_churn_tv_subscriptions, load_upsell_bank_telemarketing
 from empulse_nb.metrics.expected_cost import loss_from_gains
 from empulse_nb.models import (
@@ -30,6 +31,8 @@ from empulse_nb.models import (
     CSLogitClassifier,
     CSThresholdClassifier,
     CSTreeClassifier,
+    ProfSRClassifier,
+    ProfTreeClassifier,
 )
 from empulse_nb.models.trees.bins import MISSING, bin_features
 
@@ -434,6 +437,71 @@ def test_repeated_customers_are_no_more_evidence(name, named):
         assert (times == times[:, :1]).all()
 
 
+EVERY_MODEL = MODELS | {
+    "ProfTree": ProfTreeClassifier(max_iter=40, population_size=20, random_state=0),
+    "ProfSR": ProfSRClassifier(max_iter=2, population_size=60, random_state=0),
+}
+
+
+@pytest.mark.parametrize("name", EVERY_MODEL)
+@pytest.mark.parametrize("named", [True, False])
+def test_noise_in_ten_copies_is_still_noise_and_the_model_says_so(name, named):
+    new, _, risk = draw(99, 3000, 0, -2)
+    customer = np.arange(150).repeat(10)
+    saved = []
+    fallbacks = []
+    for seed in range(3):
+        table, y, _ = draw(seed, 150, 0, -2)
+        visits = table[customer] + named * np.random.default_rng(0).normal(0, 0.01, (1500, 8))
+        model = clone(EVERY_MODEL[name])
+        model.fit(visits, y[customer], fp_cost=1, fn_cost=4, groups=customer if named else None)
+        saved.append(expected_savings(model.predict(new), risk, 4))
+        fallbacks.append(model.fallback_)
+    assert np.mean(saved) > -0.05
+    assert ("shrinkage" if name in ("forest", "bagging") else "blanket policy") in fallbacks
+
+
+@pytest.mark.parametrize("name", EVERY_MODEL)
+@pytest.mark.parametrize("kind", ["copies", "few large groups", "discrete"])
+def test_real_evidence_still_counts(name, kind):
+    table, y, risk = draw(0, 3000, 1.4, -2)
+    rows = np.arange(600).repeat(5) if kind == "copies" else np.arange(3000)
+    table = np.sign(table[:, :4]) if kind == "discrete" else table
+    groups = rows % 6 if kind == "few large groups" else None
+    model = clone(EVERY_MODEL[name]).fit(table[rows], y[rows], fp_cost=1, fn_cost=4, groups=groups)
+    assert model.fallback_ is None and expected_savings(model.predict(table), risk, 4) > 0.15
+
+
+def test_copies_change_neither_the_bar_nor_the_price_of_a_node():
+    table, y, _ = draw(0, 90, 3, -1)  # too few rows to be smoothed, so nothing is random
+    rows = np.arange(90).repeat(10)
+    for model in (CSTreeClassifier(), EVERY_MODEL["ProfTree"]):
+        once, copied = (clone(model).fit(table[r], y[r], fp_cost=1, fn_cost=2) for r in (slice(None), rows))
+        assert once.get_n_leaves() == copied.get_n_leaves() > 1
+        assert once.predict_proba(table) == approx(copied.predict_proba(table))
+
+
+def test_a_tree_that_is_not_tested_reports_no_fallback():
+    table, y, _ = draw(0, 150, 0, -2)
+    model = CSTreeClassifier(fp_cost=1, fn_cost=4).fit(table, y)
+    assert model.fallback_ == "blanket policy"
+    assert model.set_params(min_impurity_decrease=0.9).fit(table, y).fallback_ is None and model.get_n_leaves() == 1
+
+
+@pytest.mark.parametrize("name", [*EVERY_MODEL, "bagged logit"])
+def test_every_form_of_loss_gives_the_same_model(name):
+    table = CostTable({"paid": {"lend": 0, "refuse": 2}, "late": {"lend": "amount", "refuse": 0}})
+    labels = np.array(["paid", "late"])[Y]
+    inner = CSLogitClassifier(loss=metrics.CostMatrix().add_fn_cost("other"))  # the bag's loss overrides it
+    model = EVERY_MODEL.get(name, CSBaggingClassifier(inner, 2, random_state=0))
+    strategy = model.default_loss.strategy
+    scores = [
+        clone(model).set_params(loss=loss, pos_label="late").fit(X, labels, amount=AMOUNT).predict_proba(X)
+        for loss in (MATRIX, metrics.Metric(MATRIX, strategy), table)
+    ]
+    assert scores[0] == approx(scores[1]) and scores[0] == approx(scores[2])
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_undersampled_rows_with_their_weights_save_money(name):
     table, y, _ = draw(0, 50_000, 2, -5.5)
@@ -484,7 +552,12 @@ def test_expected_gains_teach_more_than_labels(name):
 def test_bagged_poor_models_do_not_lose_on_the_training_rows(combination):
     member = DummyClassifier(strategy="constant", constant=1)
     model = CSBaggingClassifier(member, 3, combination=combination, random_state=0).fit(X, Y, fn_cost=1, fp_cost=1)
-    assert model.cut_ > 0 and not model.predict(X).any() and (model.predict_proba(X)[:, 1] <= 0.5).all()
+    assert (
+        model.fallback_ == "best cut"
+        and model.cut_ > 0
+        and not model.predict(X).any()
+        and (model.predict_proba(X)[:, 1] <= 0.5).all()
+    )
 
 
 @pytest.mark.parametrize("kind", [CSForestClassifier, CSBaggingClassifier])
