@@ -490,7 +490,7 @@ def test_a_tree_that_is_not_tested_reports_no_fallback():
 
 @pytest.mark.parametrize("name", [*EVERY_MODEL, "bagged logit"])
 def test_every_form_of_loss_gives_the_same_model(name):
-    table = CostTable({"paid": {"lend": 0, "refuse": 2}, "late": {"lend": "amount", "refuse": 0}})
+    table = CostTable({"lend": {"paid": 0, "late": "amount"}, "refuse": {"paid": 2, "late": 0}})
     labels = np.array(["paid", "late"])[Y]
     inner = CSLogitClassifier(loss=metrics.CostMatrix().add_fn_cost("other"))  # the bag's loss overrides it
     model = EVERY_MODEL.get(name, CSBaggingClassifier(inner, 2, random_state=0))
