@@ -22,16 +22,13 @@ from empulse_nb.costs.definition import (
 )
 from .expressions import as_expression
 from .formulas import random_variables
-from .printing import latex as latex
-from .printing import latex_defaults, write_cell
-from .printing import latex_priors as latex_priors
-from .printing import latex_text as latex_text
+from .printing import latex, latex_defaults, latex_priors, write_cell
 from ..plumbing.docstrings import shared_docs
 
 # %% auto #0
-__all__ = ["CELLS", "CellReader", "CellWriter", "CostMatrix"]
+__all__ = ["CELLS", "CellReader", "CostMatrix"]
 
-# %% ../../nbs/05_costs/09_cost_matrix.ipynb #9c4affe2
+# %% ../../nbs/05_costs/09_cost_matrix.ipynb #66e44971
 CELLS = ("tp", "tn", "fp", "fn")
 
 
@@ -48,7 +45,6 @@ class CellReader(HoldsCells):
     fn_benefit = property(lambda self: -self.cells[3], doc="Minus `fn_cost`.")
 
 
-# %% ../../nbs/05_costs/09_cost_matrix.ipynb #2a3c0aba
 _TERM = """
     Parameters
     ----------
@@ -61,9 +57,31 @@ _TERM = """
         The same matrix, so that calls chain."""
 
 
+# %% ../../nbs/05_costs/09_cost_matrix.ipynb #8a653e64
 @shared_docs(term=_TERM)
-class CellWriter(CellReader):
-    """Adds terms to the four cost expressions."""
+class CostMatrix(CellReader, CostDefinition):
+    """What each of the four outcomes is worth, as formulas.
+
+    Start from an empty matrix and add terms. Every name in a term becomes a parameter, which a call gives as one number
+    or as one for each row. Join the matrix to a strategy with `Metric` to score, train and decide with it.
+
+    Attributes
+    ----------
+    tp_cost, tn_cost, fp_cost, fn_cost : SymPy expression
+        The cost in each cell. `tp_benefit` and its like are the same with the sign turned.
+
+    Examples
+    --------
+    >>> from empulse_nb.metrics import Cost, CostMatrix, Metric
+    >>> matrix = CostMatrix().add_tp_cost("fee").add_fp_cost("fee").add_fn_cost("amount").set_default(fee=10)
+    >>> matrix.bayes_threshold()
+    fee/amount
+    >>> Metric(matrix, Cost())([1, 0], [0, 1], amount=[400, 50])
+    205.0
+    """
+
+    def __init__(self) -> None:
+        super().__init__((sp.S.Zero,) * 4)
 
     def _add(self, cell: str, cost: sp.Expr) -> Self:
         self.cells = tuple(old + cost if name == cell else old for name, old in zip(CELLS, self.cells))
@@ -124,32 +142,6 @@ class CellWriter(CellReader):
         %(term)s
         """
         return self._add("fn", -as_expression(term))
-
-
-# %% ../../nbs/05_costs/09_cost_matrix.ipynb #9b22237f
-class CostMatrix(CellWriter, CostDefinition):
-    """What each of the four outcomes is worth, as formulas.
-
-    Start from an empty matrix and add terms. Every name in a term becomes a parameter, which a call gives as one number
-    or as one for each row. Join the matrix to a strategy with `Metric` to score, train and decide with it.
-
-    Attributes
-    ----------
-    tp_cost, tn_cost, fp_cost, fn_cost : SymPy expression
-        The cost in each cell. `tp_benefit` and its like are the same with the sign turned.
-
-    Examples
-    --------
-    >>> from empulse_nb.metrics import Cost, CostMatrix, Metric
-    >>> matrix = CostMatrix().add_tp_cost("fee").add_fp_cost("fee").add_fn_cost("amount").set_default(fee=10)
-    >>> matrix.bayes_threshold()
-    fee/amount
-    >>> Metric(matrix, Cost())([1, 0], [0, 1], amount=[400, 50])
-    205.0
-    """
-
-    def __init__(self) -> None:
-        super().__init__((sp.S.Zero,) * 4)
 
     def mark_outlier_sensitive(self, symbol: str | sp.Symbol) -> Self:
         """Mark a parameter for `RobustCSClassifier` to clean.

@@ -25,7 +25,6 @@ __all__ = [
     "separate",
     "random_variables",
     "parameter_symbols",
-    "SeparatedCells",
     "CellFormulas",
     "Formulas",
     "compile_cells",
@@ -89,9 +88,9 @@ def _compile(symbols: Sequence[sp.Symbol], expressions: Sequence[sp.Expr]) -> Ca
     return evaluate
 
 
-# %% ../../nbs/05_costs/04_formulas.ipynb #ff5a86bb
-class SeparatedCells:
-    """Cost expressions, split into known parts and random factors."""
+# %% ../../nbs/05_costs/04_formulas.ipynb #789b5c8a
+class CellFormulas:
+    """Any number of costs as functions of a dict of parameter values. See `compile_cells`."""
 
     def __init__(self, cells: tuple[sp.Expr, ...]) -> None:
         self.cells = cells
@@ -129,11 +128,6 @@ class SeparatedCells:
     @cached_property
     def _prior_functions(self) -> list[Callable[..., Prior]]:
         return [compile_prior(variable, self.symbols) for variable in self.variables]
-
-
-# %% ../../nbs/05_costs/04_formulas.ipynb #eb6af0f9
-class CellFormulas(SeparatedCells):
-    """Any number of costs as functions of a dict of parameter values. See `compile_cells`."""
 
     def priors(self, values: Parameters) -> list[Prior]:
         """The distribution of each random variable."""
@@ -216,9 +210,15 @@ def _check_size(formulas: CellFormulas, values: Parameters, n_points: int) -> in
     return n_rows
 
 
-# %% ../../nbs/05_costs/04_formulas.ipynb #918ce368
+# %% ../../nbs/05_costs/04_formulas.ipynb #073f531f
 class Formulas(CellFormulas):
     """The costs (tp, tn, fp, fn) as functions of a dict of parameter values. See `compile_formulas`."""
+
+    @cached_property
+    def by_outcome(self) -> tuple[tuple[sp.Expr, ...], ...]:
+        """The expressions as outcomes by actions."""
+        tp, tn, fp, fn = self.cells
+        return (tn, fp), (fn, tp)
 
     @cached_property
     def idle_costs(self) -> bool:
@@ -255,7 +255,6 @@ class Formulas(CellFormulas):
         vars(self).update(vars(compile_formulas(tuple(unpack(cell) for cell in state["cells"]))))
 
 
-# %% ../../nbs/05_costs/04_formulas.ipynb #5e334a2a
 @lru_cache(maxsize=256)
 def compile_cells(cells: tuple[sp.Expr, ...]) -> CellFormulas:
     """The `CellFormulas` for any number of cost expressions."""

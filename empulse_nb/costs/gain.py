@@ -18,7 +18,15 @@ from ..rows.labels import as_events
 from ..rows.values import as_value
 
 # %% auto #0
-__all__ = ["total_weight", "average", "Costs", "bayes_threshold", "objective_scale", "objective_scale_from_costs"]
+__all__ = [
+    "total_weight",
+    "average",
+    "Costs",
+    "share_saved",
+    "bayes_threshold",
+    "objective_scale",
+    "objective_scale_from_costs",
+]
 
 
 # %% ../../nbs/05_costs/01_gain.ipynb #aaf1a4c4
@@ -63,6 +71,11 @@ class Costs(NamedTuple):
         return any(isinstance(cost, np.ndarray) for cost in self)
 
     @property
+    def cells(self) -> list[list[Value]]:
+        """The same costs as outcomes by actions, where outcome 1 is the event and action 1 is acting."""
+        return [[self.tn, self.fp], [self.fn, self.tp]]
+
+    @property
     def keywords(self) -> dict[str, Any]:
         """The four costs under the names that models and metrics take."""
         return {f"{cell}_cost": cost for cell, cost in self._asdict().items()}
@@ -101,6 +114,12 @@ class Costs(NamedTuple):
         rounding = 1e-13 * np.abs(waste)
         saved = risk * (waste + self.fn - self.tp)
         return saved >= waste - rounding if on_ties else saved > waste + rounding
+
+
+# %% ../../nbs/05_costs/01_gain.ipynb #01ae18c5
+def share_saved(cost: Any, base: Any) -> Any:
+    """(base − cost) / |base|, for numbers or arrays. NaN where the base costs nothing."""
+    return (base - cost) / np.where(base == 0, np.nan, np.abs(base))
 
 
 # %% ../../nbs/05_costs/01_gain.ipynb #ef5a5bce

@@ -55,7 +55,7 @@ def _from_grid(costs: Any, outcomes: Sequence[Any] | None, actions: Sequence[Any
     return Layout(outcomes, list(actions), grid.tolist())
 
 
-# %% ../../nbs/05_costs/07_table_input.ipynb #a859eaa8
+# %% ../../nbs/05_costs/07_table_input.ipynb #14672bd9
 MAX_CELLS = 10_000
 
 
@@ -83,7 +83,6 @@ def _plain_labels(labels: list[Any], name: str) -> list[Any]:
     return labels
 
 
-# %% ../../nbs/05_costs/07_table_input.ipynb #8aa1f3d6
 def _read_cost(cost: Any, outcome: Any, action: Any) -> sp.Expr:
     place = f"action {action!r} under outcome {outcome!r}"
     if cost is None or cost is pd.NA or (isinstance(cost, float) and np.isnan(cost)):
@@ -95,15 +94,17 @@ def _read_cost(cost: Any, outcome: Any, action: Any) -> sp.Expr:
 
 
 def read_layout(costs: Any, outcomes: Sequence[Any] | None = None, actions: Sequence[Any] | None = None) -> Layout:
-    """The sorted outcomes, the actions and the cost expressions of a dict, a frame or an array."""
+    """The labels and the cost expressions of a dict, a frame or an array, in the order given."""
     layout = _as_layout(costs, outcomes, actions)
     outcomes = _plain_labels(layout.outcomes, "outcomes")
     actions = _plain_labels(layout.actions, "actions")
     if len(outcomes) * len(actions) > MAX_CELLS:
         raise ValueError(f"costs has more than {MAX_CELLS:,} cells. Merge outcomes or actions that cost the same.")
-    order = sorted(range(len(outcomes)), key=outcomes.__getitem__)
-    cells = [[_read_cost(cost, outcomes[k], action) for cost, action in zip(layout.cells[k], actions)] for k in order]
-    return Layout([outcomes[k] for k in order], actions, cells)
+    cells = [
+        [_read_cost(cost, outcome, action) for cost, action in zip(own, actions)]
+        for outcome, own in zip(outcomes, layout.cells)
+    ]
+    return Layout(outcomes, actions, cells)
 
 
 # %% ../../nbs/05_costs/07_table_input.ipynb #e574f0f9
@@ -128,9 +129,16 @@ def label_array(labels: Sequence[Any]) -> Array:
 
 
 # %% ../../nbs/05_costs/07_table_input.ipynb #d845cb76
-def _in_order(proba: Any, outcomes: Sequence[Any]) -> Any:
+def _in_order(proba: Any, outcomes: Sequence[Any], written: Sequence[Any] | None) -> Any:
     names = column_names(proba)
-    if names is None or isinstance(getattr(proba, "columns", None), pd.RangeIndex):
+    only_numbered = isinstance(getattr(proba, "columns", None), pd.RangeIndex) and set(proba) != set(outcomes)
+    if names is None or only_numbered:
+        if written is not None:
+            raise ValueError(
+                f"The probabilities have no names, so their order is unclear: the costs list the outcomes as "
+                f"{written}, and predict_proba sorts them as {outcomes}. Pass a data frame with named columns, such "
+                "as pd.DataFrame(proba, columns=model.classes_)."
+            )
         return proba
     known = outcomes
     if all(isinstance(name, str) for name in names):  # as the columns of polars must be
@@ -141,9 +149,9 @@ def _in_order(proba: Any, outcomes: Sequence[Any]) -> Any:
     return to_pandas(proba).iloc[:, found.argsort()]
 
 
-def read_proba(proba: Any, outcomes: Sequence[Any]) -> Array:
-    """Each row's probability of each of the sorted `outcomes`."""
-    table = np.asarray(_in_order(proba, outcomes))
+def read_proba(proba: Any, outcomes: Sequence[Any], written: Sequence[Any] | None = None) -> Array:
+    """Each row's probability of each of the sorted `outcomes`. `written` is the user's order, if it was another."""
+    table = np.asarray(_in_order(proba, outcomes, written))
     if table.ndim != 2 or table.shape[1] != len(outcomes):
         raise ValueError(f"proba has shape {table.shape}. Pass one column for each of {list(outcomes)}.")
     table = np.column_stack([as_probabilities(as_vector(column, "proba"), "proba") for column in table.T])

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
 
 from ..costs.formulas import random_variables
-from ..costs.gain import Costs, average, bayes_threshold, total_weight
+from ..costs.gain import Costs, average, bayes_threshold, share_saved, total_weight
 from ..costs.printing import latex
 from .strategy import Capability, Direction, LossStrategy
 from ..objectives.loss import Loss
@@ -241,8 +241,7 @@ def baseline_cost(costs: Costs, y: Array, baseline: Any, weight: Array | None) -
 
 def relative_savings(cost: float, costs: Costs, y: Array, baseline: Any, weight: Array | None) -> float:
     """The share of the cost of `baseline` that is saved by paying `cost`."""
-    base = baseline_cost(costs, y, baseline, weight)
-    return (base - cost) / abs(base)
+    return float(share_saved(cost, baseline_cost(costs, y, baseline, weight)))
 
 
 # %% ../../nbs/11_metrics/03_expected_cost.ipynb #03583963

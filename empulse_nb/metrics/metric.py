@@ -19,6 +19,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from ..costs.cost_matrix import CellReader, CostMatrix
 from ..costs.definition import Signature
 from ..costs.gain import Costs
+from ..costs.leaks import refuse_leaks
 from ..estimators.view import View
 from .strategy import Capability, Direction, MetricStrategy
 from ..objectives.loss import Loss
@@ -27,7 +28,7 @@ from ..plumbing.checks import UnsupportedError, check_choice
 from ..plumbing.docstrings import shared_docs
 from ..plumbing.sklearn_private import ActsAsScorer
 from ..rows.frames import lined_up, read_column
-from ..rows.labels import default_event, read_labels, read_scored
+from ..rows.labels import read_labels, read_scored
 
 # %% auto #0
 __all__ = ["METRIC_DOCS", "BaseMetric", "Metric", "Scorer"]
@@ -45,8 +46,8 @@ METRIC_DOCS = {
             Has no effect: the checks are cheap, and always run.""",
     "parameters": """
         **parameters : float or array-like of shape (n_samples,)
-            The parameters of the cost matrix, by name: one number, or one for each row. `Savings` also takes
-            `baseline`.""",
+            The parameters of the cost matrix, by name: one number, or one for each row. A value that is only paid
+            may be missing on a row whose outcome never pays it. `Savings` also takes `baseline`.""",
     "bound": """
         parameters : dict
             The parameters of the cost matrix, by name. Defaults fill in the rest.""",
@@ -95,6 +96,7 @@ class BaseMetric(ABC):
     __signature__ = _CallSignature()
     strategy: MetricStrategy
     signature: Signature
+    randomised = False  # whether it is named for reading each score as the chance of acting
 
     def __getstate__(self) -> dict[str, Any]:
         """A stored metric leaves its help text behind."""
@@ -110,12 +112,18 @@ class BaseMetric(ABC):
     def _bind(self, y: Array, parameters: Parameters, weight: Array | None, validate: bool) -> Loss: ...
 
     @abstractmethod
-    def _costs(self, parameters: Parameters, n: int | None) -> Costs: ...
+    def _costs(self, parameters: Parameters, n: int | None, y: Array | None) -> Costs: ...
+
+    @abstractmethod
+    def _refuse_leaks(self, parameters: Parameters, y: Any) -> None:
+        """Refuse per-row parameters that cannot decide the rows whose labels are `y`."""
 
     def _ask(
         self, method: str, y_true: Any, y_score: Any, weight: Any, pos_label: Any, validate: bool, given: Parameters
     ) -> Any:
         y, score, weight = read_scored(y_true, y_score, weight, pos_label)
+        if method != "score" and Capability.COST_ONLY_DECISION in self.capabilities:
+            self._refuse_leaks(given, y)
         return self._answer(method, y, score, weight, self.strategy._read_options(y_true, pos_label, given), validate)
 
     def _split_options(self, parameters: Parameters) -> tuple[Parameters, dict[str, Any]]:
@@ -318,7 +326,7 @@ class BaseMetric(ABC):
         """
         return self._bind(y, parameters, weight, validate)
 
-    def costs(self, parameters: Parameters, n: int | None = None) -> Costs:
+    def costs(self, parameters: Parameters, n: int | None = None, y: Array | None = None) -> Costs:
         """Evaluate the cost matrix, which needs no labels.
 
         Parameters
@@ -326,13 +334,16 @@ class BaseMetric(ABC):
         %(bound)s
         n : int, default=None
             The number of rows that per-row values must have.
+        y : ndarray of shape (n_samples,), default=None
+            Whether each row is an event, if only the costs of what happened will be read. A parameter that they do
+            not hold may then be missing.
 
         Returns
         -------
         Costs
             The expected costs `tp`, `tn`, `fp` and `fn`, each one number or one for each row.
         """
-        return self._costs(parameters, n)
+        return self._costs(parameters, n, y)
 
 
 # %% ../../nbs/11_metrics/02_metric.ipynb #ce49fc26
@@ -384,9 +395,9 @@ class Metric(CellReader, BaseMetric):
         """What may hold values per row that count in every call: the defaults."""
         return self._cost_matrix._defaults
 
-    def _values(self, parameters: Parameters, n: int | None = None, validate: bool = True) -> dict[str, Any]:
+    def _values(self, parameters: Parameters, n: int | None, validate: bool, y: Array | None) -> dict[str, Any]:
         """A checked value for each symbol, from `parameters` and the defaults."""
-        values = self.signature.resolve(parameters, n, validate)
+        values = self.signature.resolve(parameters, n, validate, y, self.strategy.formulas.by_outcome)
         if not parameters and self._free_by_default:
             raise ValueError(
                 f"No costs were given, and all are zero by default. Pass some of {sorted(self.parameter_names)}; "
@@ -397,20 +408,24 @@ class Metric(CellReader, BaseMetric):
     @cached_property
     def _free_by_default(self) -> bool:
         formulas = self.strategy.formulas
-        return not formulas.variables and not any(map(np.any, formulas.at(self.signature.defaults)))
+        defaults = self.signature.defaults
+        return not (formulas.variables or any(map(np.ndim, defaults.values())) or any(formulas.at(defaults)))
 
     def _answer(
         self, method: str, y: Array, score: Array, weight: Array | None, parameters: Parameters, validate: bool
     ) -> Any:
         parameters, options = self._split_options(parameters)
-        values = self._values(parameters, len(y) or None, validate)
+        values = self._values(parameters, len(y) or None, validate, y)
         return self.strategy._answer(method, y, score, values | options, weight)
 
     def _bind(self, y: Array, parameters: Parameters, weight: Array | None, validate: bool) -> Loss:
-        return self.strategy.bind(y, self._values(parameters, len(y) or None, validate), weight)
+        return self.strategy.bind(y, self._values(parameters, len(y) or None, validate, y), weight)
 
-    def _costs(self, parameters: Parameters, n: int | None) -> Costs:
-        return self.strategy.formulas.expected(self._values(parameters, n))
+    def _costs(self, parameters: Parameters, n: int | None, y: Array | None) -> Costs:
+        return self.strategy.formulas.expected(self._values(parameters, n, True, y))
+
+    def _refuse_leaks(self, parameters: Parameters, y: Any) -> None:
+        refuse_leaks(self.signature, self.strategy.formulas.by_outcome, parameters, y)
 
     def __repr__(self) -> str:
         return f"Metric(cost_matrix={self._cost_matrix!r}, strategy={self.strategy!r})"
@@ -420,30 +435,43 @@ class Metric(CellReader, BaseMetric):
 
 
 # %% ../../nbs/11_metrics/02_metric.ipynb #f34bb95a
-def _decisions(estimator: Any, X: Any, metric: BaseMetric, parameters: Parameters) -> Array:
-    """The predicted labels, with the costs of these rows if the model cannot do without."""
-    model = View(estimator).step
-    try:
-        return estimator.predict(X)
-    except ValueError:
-        if "predict" not in getattr(model, "cost_methods", ()):
-            raise
+def _lacking_costs(model: Any, metric: BaseMetric, parameters: Parameters) -> dict[str, Any]:
+    """Those of the scorer's costs that a decision rule has not remembered."""
     symbols = model.loss_.signature.names
     lacking = model.per_row_params_ or set(symbols.values()) - model.loss_params_.keys()
     own, _ = metric._split_options(parameters)
     offered = metric.costs(own).keywords | dict(own)
-    costs = {symbols[name]: value for name, value in offered.items() if symbols.get(name) in lacking}
-    return View(estimator).ask("predict", X, **costs)
+    return {symbols[name]: value for name, value in offered.items() if symbols.get(name) in lacking}
 
 
-def _event_of(estimator: Any, pos_label: Any) -> Any:
-    """The label of the event: the one given, else the model's own, else the default."""
-    classes = np.asarray(estimator.classes_).tolist()
-    pos_label = View(estimator).own_event if pos_label is None else pos_label
-    event = default_event(classes, "y") if pos_label is None else pos_label
-    if len(classes) != 2 or event not in classes:
-        raise ValueError(f"The model has the classes {classes}. Train it on two, one of which is pos_label={event!r}.")
-    return event
+def _acting(model: Any, event: Any, parameters: Parameters) -> Any:
+    """What `predict` says on the rows that it acts on. Of a policy's two actions, that is the one meant for events."""
+    actions = np.asarray(getattr(model, "actions_", ())).tolist()
+    if not actions or (len(actions) == 2 and event in actions):
+        return event
+    if len(actions) > 2 or "predict" not in getattr(model, "cost_methods", ()):
+        raise ValueError(
+            f"The model chooses among {actions}, and a metric prices one action, which is meant for events. Use the "
+            "model's own score, or name its two actions after the labels."
+        )
+    gains = [np.mean(first - second) for first, second in model.loss_.costs(parameters).cells]
+    second_is_for_events = gains[model.loss_.event_index(event)] == max(gains)
+    return model.actions_[1 if second_is_for_events else 0]
+
+
+def _acts(view: View, X: Any, events: Array, event: Any, metric: BaseMetric, parameters: Parameters) -> Array:
+    """Whether the model acts on each row. It gets the costs of these rows if it cannot do without."""
+    model = view.step
+    if "predict" not in getattr(model, "cost_methods", ()):
+        return np.ravel(view.layers[0].predict(X)) == _acting(model, event, {})
+    X = view.table(X)
+    try:
+        call = {}
+        said = model.predict(X)
+    except ValueError:
+        call = _lacking_costs(model, metric, parameters)
+        said = model.predict(X, **call)
+    return said == _acting(model, event, model._deciding_costs(X, call, events))
 
 
 # %% ../../nbs/11_metrics/02_metric.ipynb #ddb879e8
@@ -454,22 +482,36 @@ def _best_response(metric: BaseMetric, estimator: Any) -> str:
     return "decision_function" if loss.ranking and hasattr(estimator, "decision_function") else "predict_proba"
 
 
-def _response(method: str, estimator: Any, X: Any, event: Any, metric: BaseMetric, parameters: Parameters) -> Array:
-    """What the model's `method` answers, turned to be higher for the event."""
-    if method == "predict":
-        return np.ravel(_decisions(estimator, X, metric, parameters)) == event
+def _scores(method: str, estimator: Any, X: Any, event: Any) -> Array:
+    """The model's probabilities or margins, turned to be higher for the event."""
     position = np.asarray(estimator.classes_).tolist().index(event)
     if method == "predict_proba":
-        return estimator.predict_proba(X)[:, position]
+        return np.asarray(estimator.predict_proba(X))[:, position]
     margin = estimator.decision_function(X)
     return margin if position == 1 else -margin
 
 
-def _check_complete(metric: BaseMetric, estimator: Any, parameters: Parameters) -> None:
+def _read_events(view: View, y_true: Any, pos_label: Any) -> tuple[Array, Any]:
+    """Whether each row is an event, and the event's label: the one given, else the model's own, else the default."""
+    if hasattr(view.step, "actions_") and not hasattr(view.step, "classes_"):  # a policy that learned from gains
+        events, _, event = read_labels(y_true, pos_label)
+        return events, event
+    classes = np.asarray(view.step.classes_).tolist()
+    if len(classes) != 2 or pos_label not in (None, *classes):
+        raise ValueError(
+            f"The model has the classes {classes}. Train it on two, one of which is pos_label={pos_label!r}."
+        )
+    events, labels, event = read_labels(y_true, view.event(pos_label))
+    if not set(labels) <= set(classes):
+        raise ValueError(f"y holds {labels}, but the model knows {classes}. Use the same labels.")
+    return events, event
+
+
+def _check_complete(metric: BaseMetric, view: View, parameters: Parameters) -> None:
     """Refuse to let a default stand in for what the model was given row by row."""
     symbols = metric.signature.names
     given = {symbols.get(name) for name in parameters}
-    for name in getattr(View(estimator).step, "per_row_params_", ()):
+    for name in getattr(view.step, "per_row_params_", ()):
         if name in symbols and symbols[name] not in given:
             raise ValueError(
                 f"The model was fitted with one {name} for each row, and the scorer has none. Pass "
@@ -514,14 +556,15 @@ class Scorer(ActsAsScorer):
         from_columns = {name: read_column(X, column) for name, column in self.columns.items()}
         parameters: dict[str, Any] = self.parameters | from_columns | routed
         sample_weight = parameters.pop("sample_weight", sample_weight)
-        _check_complete(self.metric, estimator, parameters)
-        event = _event_of(estimator, self.pos_label)
-        events, labels, _ = read_labels(y_true, event)
-        if not set(labels) <= set(np.asarray(estimator.classes_).tolist()):
-            raise ValueError(f"y holds {labels}, but the model knows {estimator.classes_}. Use the same labels.")
+        view = View(estimator)
+        _check_complete(self.metric, view, parameters)
+        events, event = _read_events(view, y_true, self.pos_label)
         parameters = dict(self.metric.strategy._read_options(y_true, event, parameters))
         method = _best_response(self.metric, estimator) if self.response_method == "auto" else self.response_method
-        score = _response(method, estimator, X, event, self.metric, parameters)
+        if method == "predict":
+            score = _acts(view, X, events, event, self.metric, parameters)
+        else:
+            score = _scores(method, estimator, X, event)
         return self._sign * self.metric(events, score, sample_weight=sample_weight, **parameters)
 
     def set_score_request(self, **requests: bool | str | None) -> Self:

@@ -330,7 +330,7 @@ class MixtureMetric(Constrained, BaseMetric):
         """The share, metric and parameters of each component."""
         others = parameters.keys() - self.signature.names.keys()
         signature = self._signature(*others) if others else self.signature
-        values = _Watched(signature.resolve(parameters, n, validate))
+        values = _Watched(signature.gather(parameters, n, validate))
         values.asked = set()
         shares = [_share(component.weight, values) for component in self.components]
         for name in others - values.asked:
@@ -356,9 +356,14 @@ class MixtureMetric(Constrained, BaseMetric):
         losses = [metric.bind(y, own, weight, validate) for _, metric, own in resolved]
         return MixtureLoss([share for share, _, _ in resolved], losses)
 
-    def _costs(self, parameters: Parameters, n: int | None) -> Costs:
+    def _costs(self, parameters: Parameters, n: int | None, y: Array | None) -> Costs:
         resolved = self._resolve(parameters, n)
-        return combine([metric.costs(own, n) for _, metric, own in resolved], [share for share, _, _ in resolved])
+        return combine([metric.costs(own, n, y) for _, metric, own in resolved], [share for share, _, _ in resolved])
+
+    def _refuse_leaks(self, parameters: Parameters, y: Any) -> None:
+        values = self.signature.defaults | dict(parameters)
+        for component, fixed in zip(self.components, self._fixed):
+            component.metric._refuse_leaks(_own_parameters(component.metric, fixed, parameters, values), y)
 
     def __repr__(self) -> str:
         return f"MixtureMetric({self.components}, defaults={self.defaults})"

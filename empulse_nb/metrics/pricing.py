@@ -11,20 +11,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 
 from ..costs.cost_matrix import CostMatrix
 from ..costs.cost_table import CostTable, TableCosts
 from ..costs.gain import Costs
+from ..costs.leaks import refuse_leaks
 from .metric import BaseMetric, Metric
 from .named import expected_cost_loss
-from ..plumbing.arrays import Parameters
+from ..plumbing.arrays import Array, Parameters
 from ..rows.labels import UnnamedEventError, read_labels
 
 # %% auto #0
 __all__ = [
     "Pricing",
-    "CHANCE_OF_A_LEAK",
     "read_loss",
     "matrix_as_table",
     "table_costs",
@@ -54,15 +53,12 @@ def read_loss(loss: Any, default: BaseMetric = expected_cost_loss) -> BaseMetric
 # %% ../../nbs/11_metrics/08_pricing.ipynb #21645af2
 def matrix_as_table(costs: Costs) -> TableCosts:
     """The four costs, as outcomes by actions."""
-    return TableCosts([[costs.tn, costs.fp], [costs.fn, costs.tp]])
+    return TableCosts(costs.cells)
 
 
-def table_costs(loss: Pricing, parameters: Parameters, n: int | None) -> TableCosts:
-    """The expected cost of each action under each outcome, for `n` rows."""
-    loss = read_loss(loss)
-    if isinstance(loss, CostTable):
-        return loss._costs(parameters, n)
-    return matrix_as_table(loss.costs(parameters, n))
+def table_costs(loss: Pricing, parameters: Parameters, n: int | None, outcome: Array | None = None) -> TableCosts:
+    """The expected cost of each action under each outcome. Given each row's `outcome`, only its own cells are valid."""
+    return TableCosts(read_loss(loss).costs(parameters, n, outcome).cells)
 
 
 # %% ../../nbs/11_metrics/08_pricing.ipynb #824cfa6c
@@ -80,6 +76,7 @@ def as_table(loss: Any, labels: list[Any] | None = None, pos_label: Any = None) 
             raise ValueError(f"loss is for two outcomes, and y has {len(labels)}. Pass two classes, or a CostTable.")
         is_event, _, _ = read_labels(labels, pos_label, "y")
         table = CostTable(read, outcomes=labels if is_event[1] else labels[::-1])
+        table._written = None  # that order is ours, and not the user's
     if "groups" in table.parameter_names:
         raise ValueError("The name 'groups' is a keyword of fit. Rename it in the costs.")
     return table
@@ -89,14 +86,15 @@ def as_table(loss: Any, labels: list[Any] | None = None, pos_label: Any = None) 
 def table_event(table: CostTable, pos_label: Any = None) -> Any:
     """The event among the two outcomes of a table."""
     try:
-        return table.outcomes[table._event_index(pos_label)]
+        return table.outcomes[table.event_index(pos_label)]
     except UnnamedEventError:
         if set(table.actions) != set(table.outcomes):
             raise
         return table.actions[1]
 
 
-def _as_matrix(table: CostTable, pos_label: Any) -> CostMatrix:
+def _as_matrix(table: CostTable, pos_label: Any = None) -> CostMatrix:
+    """The cost matrix of a table with two outcomes and two actions."""
     if len(table.outcomes) != 2 or len(table.actions) != 2:
         raise TypeError(
             f"loss has the outcomes {table.outcomes} and the actions {table.actions}, and this takes two of each. "
@@ -119,36 +117,10 @@ def as_metric(loss: Any, default: BaseMetric = expected_cost_loss, pos_label: An
 
 
 # %% ../../nbs/11_metrics/08_pricing.ipynb #f56307eb
-CHANCE_OF_A_LEAK = 1e-3  # below this, the agreement is no accident
-
-
-def _log_choose(n: int, k: int) -> float:
-    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-
-
-def _follows_outcome(values: Any, outcome: Any) -> bool:
-    counts = np.bincount(outcome)
-    for label in np.flatnonzero(counts):
-        own = values[outcome == label]
-        if own.min() == own.max() and (own[0] == 0 or counts[label] == counts.max()):
-            sharing = np.count_nonzero(values == own[0])
-            log_chance = _log_choose(sharing - 1, len(own) - 1) - _log_choose(len(values) - 1, len(own) - 1)
-            if log_chance < np.log(CHANCE_OF_A_LEAK):
-                return True
-    return False
-
-
 def check_known_beforehand(loss: Pricing, parameters: Parameters, y: Any) -> None:
-    """Refuse a per-row parameter that gives away the labels `y` of the rows that it is about to decide."""
-    signature = read_loss(loss).signature
-    known = {name: value for name, value in parameters.items() if name in signature.names}
-    values = signature.defaults | signature.read(known)
-    per_row = {name: value for name, value in values.items() if np.shape(value) == (len(y),)}
-    outcome = pd.factorize(np.ravel(y), use_na_sentinel=False)[0] if per_row else None
-    for name, value in per_row.items():
-        if _follows_outcome(value, outcome):
-            raise ValueError(
-                f"{signature.spoken(name)} is the same for all rows of one outcome and differs on the others, so it "
-                "gives the label away, and decisions that use it would earn far more here than on new rows. Pass "
-                "what each row would cost as an event, as known when it is decided, or one average for all rows."
-            )
+    """Refuse a per-row parameter that is missing on the rows that it is about to decide, or gives away their labels."""
+    loss = read_loss(loss)
+    if isinstance(loss, CostTable):
+        refuse_leaks(loss.signature, loss.by_outcome(loss.cells), parameters, y)
+    else:
+        loss._refuse_leaks(parameters, y)

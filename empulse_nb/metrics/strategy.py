@@ -22,6 +22,7 @@ from ..costs.definition import Constrained, Signature
 from ..costs.expressions import as_expression
 from ..costs.formulas import Formulas, compile_formulas
 from ..costs.gain import Costs
+from ..costs.leaks import refuse_leaks
 from ..costs.printing import latex_priors, latex_text
 from ..objectives.logit_objective import Design, LogitObjective, linear_objective
 from ..objectives.loss import Loss
@@ -496,7 +497,8 @@ class MetricStrategy(Stored, ABC):
         rest.pop("check_input", None)
         weight = as_weights(rest.pop("sample_weight", None), len(y))
         options = {name: rest.pop(name) for name in self.options if name in rest}
-        return y, self.signature.resolve(rest, len(y) or None, validate=False) | options, weight
+        values = self.signature.resolve(rest, len(y) or None, False, y, self.formulas.by_outcome)
+        return y, values | options, weight
 
     def _held_rows(self) -> Parameters:
         """What may hold values per row that count in every call: the defaults of its metric."""
@@ -648,6 +650,13 @@ class LossStrategy(MetricStrategy):
         _, score, _ = read_scored(y_true, y_score, pos_label=parameters.get("pos_label"))
         return self.loss_class(self.formulas, *self._read(y_true, parameters), self), score
 
+    def _read_deciding(self, y_true: ArrayLike, y_score: ArrayLike, parameters: Parameters) -> tuple[Loss, Array]:
+        """The same for a threshold or a rate, which the costs may decide row by row."""
+        loss, score = self._read_scored(y_true, y_score, parameters)
+        if Capability.COST_ONLY_DECISION in self.offers:
+            refuse_leaks(self.signature, self.formulas.by_outcome, parameters, loss.y)
+        return loss, score
+
     @lined_up
     def score(self, y_true: ArrayLike, y_score: ArrayLike, **parameters: Any) -> float:
         """Give the value of these scores.
@@ -699,7 +708,7 @@ class LossStrategy(MetricStrategy):
         """
         if Capability.COST_ONLY_DECISION in self.offers and not np.size(y_true):
             return self.loss_class(self.formulas, *self._read(y_true, parameters), self).threshold(np.zeros(0))
-        loss, score = self._read_scored(y_true, y_score, parameters)
+        loss, score = self._read_deciding(y_true, y_score, parameters)
         return loss.threshold(score)
 
     @lined_up
@@ -717,5 +726,5 @@ class LossStrategy(MetricStrategy):
         float
             A share between 0 and 1.
         """
-        loss, score = self._read_scored(y_true, y_score, parameters)
+        loss, score = self._read_deciding(y_true, y_score, parameters)
         return loss.rate(score)

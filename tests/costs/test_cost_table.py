@@ -76,9 +76,9 @@ def test_a_matrix_converts_to_a_table(outcomes):
     assert plain.savings(y, acts, fp_cost=1, fn_cost=5) == savings_score(y, acts, fp_cost=1, fn_cost=5)
 
 
-def test_probabilities_are_matched_by_name_and_else_sorted():
+def test_probabilities_are_matched_by_name():
     table, named = lender(), {"repaid": [0.9], "default": [0.1]}
-    for proba in (pd.DataFrame(named), pl.DataFrame(named), [[0.1, 0.9]]):
+    for proba in (pd.DataFrame(named), pl.DataFrame(named)):
         assert table.expected(proba, loan=1000).iloc[0].tolist() == pytest.approx([75, 50, 180])
     with pytest.raises(ValueError, match="'late'"):
         table.expected(pd.DataFrame({"repaid": [0.9], "late": [0.1]}), loan=1)

@@ -18,7 +18,7 @@ from ...estimators.view import View
 from ...inference.expected_gains import Gains, priced_risks
 from ...metrics.metric import BaseMetric
 from ...metrics.named import expected_cost_loss
-from ...metrics.pricing import Pricing, as_metric, read_loss
+from ...metrics.pricing import Pricing, as_metric, check_known_beforehand, read_loss
 from ...plumbing.arrays import Parameters
 from ...plumbing.checks import suggest
 from ...plumbing.sklearn_private import AddsRequests, own_requests, set_requests
@@ -190,6 +190,17 @@ class CostConsumer(RemembersCosts, AddsRequests, Stored, BaseEstimator):
     def _for_predict(self, parameters: Parameters) -> Parameters:
         """Those of the `parameters` that `predict` takes."""
         return parameters if "predict" in self.cost_methods else {}
+
+    def _deciding_costs(self, X: Any, call: Parameters, y: Any) -> Parameters:
+        """The parameters with which `predict` decided the rows of `X`. Refuses those that give away the labels `y`."""
+        try:
+            parameters = self._costs_for(X, call, "predict")
+        except ValueError:  # it decided without them
+            return {}
+        deciding = self._for_predict(parameters)
+        if deciding or not parameters:  # without any, the defaults of the loss decide
+            check_known_beforehand(self.loss_, deciding, y)
+        return deciding
 
 
 # %% ../../../nbs/17_models/01_core/01_consumer.ipynb #c1f3b5f3
