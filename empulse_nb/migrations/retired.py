@@ -26,6 +26,7 @@ __all__ = [
     "TableReader",
     "Views",
     "Committee",
+    "priced_as_in_fit",
     "AutoCSClassifier",
     "RawReader",
     "Resampler",
@@ -120,6 +121,13 @@ class Committee:
 
 
 # %% ../../nbs/22_migrations/02_retired.ipynb #74722f17
+def priced_as_in_fit(model: autocs.AutoCSClassifier, parameters: dict[str, Any]) -> bool:
+    """Whether the base rate, and each cost that was a single number, are those of training."""
+    prices = {name: value for name, value in parameters.items() if name not in model.per_row_params_}
+    unchanged = all(np.array_equal(value, model.loss_params_.get(name, np.nan)) for name, value in prices.items())
+    return unchanged and model.base_rate is None
+
+
 class AutoCSClassifier(autocs.AutoCSClassifier):
     """An `AutoCSClassifier` that release 0.2.0 stored."""
 
@@ -169,7 +177,7 @@ class AutoCSClassifier(autocs.AutoCSClassifier):
         if getattr(self, "best_name_", "").startswith("cost-trained"):
             table = self.reader_(self._read_features(X))
             parameters = self._recall(call, len(table), "predict")
-            if self._priced_as_in_fit(parameters):
+            if priced_as_in_fit(self, parameters):
                 margins = self.committee_.margins([self.best_name_], table, self.loss_.costs(parameters, len(table)))
                 return self._labels(margins[:, 0] > 0)
         return super().predict(X, **call)

@@ -125,6 +125,34 @@ class TestBayesPolicy:
         with pytest.raises(ValueError, match="pos_label"):
             bayes(loss=as_loss(matrix)).fit(X, y)
 
+    def test_a_cost_may_name_a_column(self):
+        raw = X.assign(amount=LOAN)
+        policy = bayes(make_pipeline(StandardScaler(), LogisticRegression())).fit(raw, Y, loan="amount")
+        pd.testing.assert_frame_equal(policy.expected_gain(raw, loan="amount"), policy.expected_gain(raw, loan=LOAN))
+        assert policy.score(raw, Y, loan="amount") == policy.score(raw, Y, loan=LOAN)
+
+    def test_its_tags_follow_its_costs(self):
+        matrix = CostMatrix().add_fp_cost(1).add_fn_cost(2)
+        losses = [matrix, Metric(matrix, Cost()), CostTable([[0, 1, 2], [9, 3, 2]]), TABLE, None]
+        tags = [sklearn.utils.get_tags(bayes(loss=loss)).classifier_tags for loss in losses]
+        assert [tag.multi_class for tag in tags] == [False, False, False, True, True]
+
+    def test_score_refuses_a_cost_that_gives_the_outcome_away(self):
+        with pytest.raises(ValueError, match="loan is the same for all rows of one outcome"):
+            bayes().fit(X, Y).score(X, Y, loan=LOAN * (Y != "repaid"))
+
+    def test_it_never_loses_to_one_action_on_its_training_rows(self):
+        fallbacks = set()
+        for seed in range(12):
+            y = np.random.default_rng(seed).permutation(Y)[:150]
+            loan = 600 + 40 * seed
+            policy = bayes().fit(X[:150], y, loan=loan)
+            assert policy.score(X[:150], y) >= -TABLE.realised(y, loan=loan).mean().min() - 1e-9
+            assert policy.expected_gain(X).idxmax(axis=1).tolist() == policy.predict(X).tolist()
+            fallbacks.add(policy.fallback_)
+        assert fallbacks == {None, "shrinkage"}
+        assert bayes().fit(X, Y, loan=LOAN).fallback_ is None
+
     def test_single_numbers_are_remembered_and_rows_are_not(self):
         assert bayes().fit(X, Y, loan=900).score(X, Y) == bayes().fit(X, Y).score(X, Y, loan=900)
         with pytest.raises(ValueError, match=r"predict needs \['loan'\]"):
@@ -356,8 +384,8 @@ class TestCompare:
         assert found.profit["DummyClassifier"] == found.profit["always ok"]
         with pytest.raises(ValueError, match="does not choose among"):
             compare([DummyClassifier()], PRICED, Y, **TRIAL)
-        with pytest.raises(ValueError, match="Pass loss=CostTable"):
-            compare([TreePolicy()], X, Y == "late", fp_cost=1, fn_cost=1)
+        plain = compare([TreePolicy(0)], X, Y == "late", fp_cost=1, fn_cost=1, reference=LogisticRegression(), cv=2)
+        assert plain.profit["TreePolicy"] == approx(-np.mean(Y == "late"))
 
     def test_weights_of_two_halve_what_a_budget_buys_on_each_day(self):
         limits = {"spend": {"refer": 40}, "by": np.arange(len(Y)) % 3, **TRIAL}

@@ -22,7 +22,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+from empulse_nb.actions import BayesPolicy
 from empulse_nb.datasets import make_fraud
+from empulse_nb.decisions import target_list
 from empulse_nb.metrics import Cost, CostMatrix, Metric, cost_loss, empc_score
 from empulse_nb.models import (
     AutoCSClassifier,
@@ -256,6 +258,48 @@ def test_a_weak_signal_never_loses_on_the_training_rows(seed, fn_cost):
     assert model.score(table, y) >= -min(fn_cost * y.mean(), 1 - y.mean()) - 1e-12
 
 
+@pytest.mark.parametrize("per_row", [False, True])
+@pytest.mark.parametrize("event", ["a", "c"])
+def test_shrinkage_is_one_rule_for_both_models_every_answer_and_nearby_prices(per_row, event):
+    matrix = CostMatrix().add_fp_cost("fee").add_fn_cost("stake")
+    fallbacks = set()
+    for seed in range(10):
+        table, y, _ = draw(200, seed, slope=0.1)
+        stake = np.random.default_rng(seed).uniform(2, 6, 200) if per_row else 2 + seed / 5
+        labels = np.where(y, event, "b")
+        model = AutoCSClassifier(candidates=["logit"], loss=matrix, pos_label=event)
+        acts = model.fit(table, labels, fee=1, stake=stake).predict(table, stake=stake) == event
+        assert model.score(table, labels, stake=stake) >= -min(np.mean(stake * y), 1 - y.mean()) - 1e-12
+        assert np.array_equal(model.predict(table, stake=stake, fee=1 + 1e-9) == event, acts)
+        assert np.array_equal(model.expected_gain(table, stake=stake) > 0, acts)
+        assert len(target_list(model, table, stake=stake)) == acts.sum()
+        policy = BayesPolicy(logit_only(), loss=matrix, pos_label=event).fit(table, labels, fee=1, stake=stake)
+        assert np.array_equal(policy.predict(table, stake=stake) == event, acts)
+        assert policy.fallback_ == model.fallback_ == ("shrinkage" if model.shrinkage_ < 1 else None)
+        fallbacks.add(model.fallback_)
+    assert fallbacks == {None, "shrinkage"}
+
+
+def test_shrinkage_at_an_extreme_price_leaves_the_risks_fit_for_others():
+    table, y, _ = draw(2000, slope=2)
+    y[np.argmin(table[:, 0] - table[:, 1])] = 1
+    model = AutoCSClassifier(candidates=["logit"], fp_cost=1, fn_cost=1000).fit(table, y)
+    assert model.fallback_ == "shrinkage"
+    assert np.mean(model.predict(table, fn_cost=2) == (model.risk_model_.predict_risk(table) > 1 / 3)) > 0.998
+
+
+def test_amounts_that_run_against_the_risk_do_not_lose_to_a_blanket_policy():
+    table, y, _ = draw(600, slope=0)
+    stake = np.where(y, 2.0, 4.0) + np.random.default_rng(0).uniform(-1, 1, 600)
+    model = AutoCSClassifier(candidates=["logit"], fp_cost=1).fit(table, y, fn_cost=stake)
+    assert model.score(table, y, fn_cost=stake) >= -min(np.mean(stake * y), 1 - y.mean()) - 1e-12
+
+
+def test_the_leaderboard_refuses_a_cost_that_gives_the_label_away():
+    with pytest.raises(ValueError, match="fn_cost is the same for all rows of one outcome"):
+        AutoCSClassifier(candidates=["logit"], fp_cost=1).fit(X, Y, fn_cost=AMOUNT * Y)
+
+
 @QUIET
 def test_a_business_loss_and_cost_columns():
     table = pd.DataFrame(X).add_prefix("x").assign(value=20 * AMOUNT)
@@ -326,7 +370,7 @@ def test_compare_takes_any_splitter():
 @pytest.mark.parametrize(
     ("models", "options", "message"),
     [
-        ({"nobody": BLIND}, {}, "yardsticks"),
+        ({"nobody": BLIND}, {}, "baselines"),
         ({}, {"cv": 1}, "cv=1"),
         ({}, {"tp_costs": 1}, "Did you mean 'tp_cost'"),
         ([CSLogitClassifier(pos_label=0)], {}, "Pass pos_label"),
