@@ -33,7 +33,7 @@ def _crosstab(sampler: Any, X: Any, y: ArrayLike, feature: ArrayLike | None) -> 
             "No sensitive_feature was given, so nothing is evened out. In a pipeline, call sklearn.set_config("
             "enable_metadata_routing=True) and set_fit_resample_request(sensitive_feature=True) on the sampler."
         )
-    events = sampler._read_events(X, y, event_matters=callable(sampler.strategy))
+    events = sampler._read_events(X, y, sampler.pos_label, lambda: callable(sampler.strategy))
     return read_crosstab(events, feature, sampler.transform_feature, sampler.strategy)
 
 

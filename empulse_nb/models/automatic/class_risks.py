@@ -8,30 +8,30 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import additive_terms
 from ...estimators.copies import HoldsEstimator, fresh_copy
 from ...estimators.view import View
 from .risk_model import AutoRiskClassifier
-from ..core.fitting import fit_clone
+from ..core.fitting import sorted_columns
 from ..core.wrapper import in_layout, layout_for
-from ..wrappers.calibrated import check_classifier, native_booster
-from ..wrappers.calibration import TemperatureScaling, class_probabilities, held_out_scores
-from ...plumbing.arrays import Array, Parameters
+from ..wrappers.calibrated import CrossFit, check_classifier, native_booster
+from ..wrappers.calibration import TemperatureScaling
+from ...plumbing.arrays import Array
 from ...plumbing.storage import Stored
-from ...rows.folds import make_folds, read_groups
+from ...rows.folds import read_groups
 from ...rows.frames import n_rows
 from ...rows.labels import read_classes
 from ...rows.values import as_weights
 
 # %% auto #0
-__all__ = ["CalibratedClasses", "risk_model"]
+__all__ = ["raw_probabilities", "CalibratedClasses", "risk_model"]
 
 
-# %% ../../../nbs/17_models/07_automatic/07_class_risks.ipynb #970398ab
+# %% ../../../nbs/17_models/07_automatic/07_class_risks.ipynb #45d50c04
 def _known_classes(estimator: Any, found: Array) -> Array:
     """The sorted labels that the estimator will know, given those `found` in y."""
     if native_booster(estimator) is not None:
@@ -39,14 +39,23 @@ def _known_classes(estimator: Any, found: Array) -> Array:
             "estimator is a native booster, which does not know its labels. Pass an XGBClassifier or LGBMClassifier, "
             "as FrozenEstimator(model) if it is trained."
         )
-    step = View(estimator).final_step
-    if not isinstance(step, FrozenEstimator) or not hasattr(step, "classes_"):
+    view = View(estimator)
+    if not view.is_frozen or not hasattr(view.step, "classes_"):
         return found
-    known = np.sort(step.classes_)
+    known = np.sort(view.step.classes_)
     return known if set(found.tolist()) <= set(known.tolist()) else found
 
 
-# %% ../../../nbs/17_models/07_automatic/07_class_risks.ipynb #0f95ac77
+# %% ../../../nbs/17_models/07_automatic/07_class_risks.ipynb #4874ffc5
+def raw_probabilities(model: Any, X: Any) -> Array:
+    """A column of uncalibrated probabilities for each class, in the order of the sorted labels."""
+    if hasattr(model, "predict_proba"):
+        return sorted_columns(model, np.asarray(model.predict_proba(X), dtype=float))
+    margin = np.asarray(model.decision_function(X), dtype=float)
+    return sorted_columns(model, softmax(np.column_stack((0 * margin, margin)) if margin.ndim == 1 else margin, axis=1))
+
+
+# %% ../../../nbs/17_models/07_automatic/07_class_risks.ipynb #37007592
 class CalibratedClasses(HoldsEstimator, Stored, ClassifierMixin, BaseEstimator):
     """Any classifier of two or more classes, with temperature scaling learned on held-out rows."""
 
@@ -56,53 +65,26 @@ class CalibratedClasses(HoldsEstimator, Stored, ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.pos_label = pos_label
 
-    def _train(self, X: Any, codes: Array, params: Parameters) -> tuple[Any, Array]:
-        """A fitted copy of the estimator, and the positions of the classes that it saw."""
-        seen = np.unique(codes)
-        return fit_clone(self.estimator, X, self.classes_[codes], params, self.pos_label, self.classes_[seen]), seen
-
-    def _own_probabilities(self, X: Any) -> Array:
-        n_classes = len(self.classes_)
-        return class_probabilities(self.estimator_, X, n_classes, np.arange(n_classes))
-
-    def _held_out(self, X: Any, codes: Array, params: Parameters) -> tuple[Array, Array]:
-        """Some rows, and their probabilities by models that have not seen them."""
-        if isinstance(View(self.estimator).final_step, FrozenEstimator):
-            return np.arange(len(codes)), self._own_probabilities(X)
-
-        def score(trained: tuple[Any, Array], rows: Any) -> Array:
-            model, seen = trained
-            proba = class_probabilities(model, rows, len(self.classes_), seen)
-            proba[:, np.setdiff1d(np.arange(len(self.classes_)), seen)] = 1 / (len(codes) + 2)
-            return proba
-
-        cv = 5 if self.cv is None else self.cv
-        groups = params["groups"]
-        folds = make_folds(cv, X, codes, groups=groups, weight=params["sample_weight"], random_state=self.random_state)
-        may_stop = np.isscalar(cv) and groups is None
-        return held_out_scores(self._train, score, X, codes, folds, params, 2000 if may_stop else np.inf)
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
         """Train and calibrate. The estimator gets the weights, the groups if it can use them, and the `params`."""
         codes, found = read_classes(y, n_rows(X))
         weight = as_weights(sample_weight, len(codes))
         if len(found) < 2:
             raise ValueError("y holds one class only. Pass rows of at least two classes.")
-        if not np.bincount(codes, weight).all():
-            raise ValueError("sample_weight is zero for all rows of one class. Give weight to rows of every class.")
         self.classes_ = _known_classes(self.estimator, found)
         check_classifier(self.estimator, X, self.classes_)
         codes = self.classes_.searchsorted(found)[codes]
         self.layout_ = layout_for(self.estimator, X)
         X = in_layout(X, self.layout_)
         params = params | {"sample_weight": weight, "groups": read_groups(groups, len(codes))}
-        self.estimator_, _ = self._train(X, codes, params)
-        rows, proba = self._held_out(X, codes, params)
+        fitted = CrossFit(self.estimator, X, codes, self.classes_, params, self.pos_label)
+        cv = 5 if self.cv is None else self.cv
+        rows, proba = fitted.held_out(raw_probabilities, cv, self.random_state, may_stop=True)
         weight = None if weight is None else weight[rows]
+        self.estimator_ = fitted.model
         self.scaling_ = TemperatureScaling().fit(proba, codes[rows], weight)
-        totals = np.bincount(codes, params["sample_weight"], len(self.classes_))
         mean_risk = np.average(self.scaling_.predict(proba), axis=0, weights=weight)
-        self.class_shares_ = np.where(totals > 0, totals / totals.sum(), mean_risk)
+        self.class_shares_ = np.where(fitted.shares > 0, fitted.shares, mean_risk)
         return self
 
     def _additive_terms(self, X: Any, direction: Array) -> Any:
@@ -111,7 +93,7 @@ class CalibratedClasses(HoldsEstimator, Stored, ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Array:
         """The calibrated probability of each of `classes_`."""
         check_is_fitted(self)
-        return self.scaling_.predict(self._own_probabilities(in_layout(X, self.layout_)))
+        return self.scaling_.predict(raw_probabilities(self.estimator_, in_layout(X, self.layout_)))
 
 
 # %% ../../../nbs/17_models/07_automatic/07_class_risks.ipynb #13a43d07

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,22 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ...estimators.copies import fresh_copy
 from ...estimators.view import View, comes_from, is_search, parts
-from .consumer import COST_NAMES, CostConsumer
+from .consumer import COST_NAMES, CostConsumer, RemembersCosts
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import UnsupportedError
-from ...plumbing.sklearn_private import own_requests, replace_requests
+from ...plumbing.sklearn_private import AddsRequests, own_requests, replace_requests
 from ...rows.folds import independent_units, make_folds
 from ...rows.frames import n_rows, select_rows
 
 # %% auto #0
-__all__ = ["cut_keywords", "takes_sensitive_feature", "fit_clone", "predict_with", "sorted_columns"]
+__all__ = [
+    "cut_keywords",
+    "takes_sensitive_feature",
+    "estimator_keywords",
+    "fit_clone",
+    "predict_with",
+    "sorted_columns",
+]
 
 
 # %% ../../../nbs/17_models/01_core/04_fitting.ipynb #9421e8f3
@@ -43,8 +51,6 @@ def cut_keywords(params: Parameters, rows: Array, n: int) -> dict[str, Any]:
 # %% ../../../nbs/17_models/01_core/04_fitting.ipynb #134fc81e
 def _own_keywords(step: Any) -> set[str]:
     """The costs, and the other keywords of this library, that a classifier or sampler takes."""
-    if isinstance(step, FrozenEstimator):
-        return set()
     if hasattr(step, "fit_resample"):
         return set(step.get_metadata_routing().fit_resample.requests) if comes_from(step, "empulse_nb") else set()
     names = {name for name in ("sample_weight", "groups", "sensitive_feature") if has_fit_parameter(step, name)}
@@ -52,6 +58,8 @@ def _own_keywords(step: Any) -> set[str]:
         names |= step._metric().parameter_names
         if takes_sensitive_feature(step):
             names.add("sensitive_feature")
+    if isinstance(step, AddsRequests):  # such as the treatment of an experiment
+        names |= {name for name, alias in own_requests(step).fit.requests.items() if alias is True}
     return names
 
 
@@ -64,13 +72,31 @@ def takes_sensitive_feature(estimator: Any) -> bool:
     return False
 
 
+def estimator_keywords(estimator: Any, keywords: Parameters, costs: Collection[str]) -> dict[str, Any]:
+    """Those of the `keywords` that are no `costs`, and that `estimator` names or that are spelt `step__keyword`."""
+    step = View(estimator).step
+
+    def is_taken(name: str) -> bool:
+        if name == "sensitive_feature":
+            return takes_sensitive_feature(estimator)
+        return "__" in name or (not View(estimator).is_frozen and has_fit_parameter(step, name))
+
+    return {name: value for name, value in keywords.items() if name not in costs and is_taken(name)}
+
+
 # %% ../../../nbs/17_models/01_core/04_fitting.ipynb #3635647e
+def _trained_parts(model: Any) -> list[Any]:
+    """The samplers of a model, and its deciding step unless that is frozen."""
+    view = View(model)
+    return view.samplers if view.is_frozen else [*view.samplers, view.step]
+
+
 def _resample(sampler: Any, rest: Any, X: Any, y: Any, params: Parameters) -> tuple[Any, Any, dict[str, Any]]:
     """The sampled rows, and the keywords for the `rest` of the pipeline."""
     n = n_rows(X)
     used = _own_keywords(sampler) & params.keys()
     X, y = sampler.fit_resample(X, y, **{name: params[name] for name in used})
-    wanted = set().union(*map(_own_keywords, [*View(rest).samplers, View(rest).trained_step])) - {"sample_weight"}
+    wanted = set().union(*map(_own_keywords, _trained_parts(rest))) - {"sample_weight"}
     if _splits_rows(View(rest).final_step):
         wanted.add("groups")
     params = {name: value for name, value in params.items() if name in wanted or name not in {*used, "groups"}}
@@ -118,12 +144,12 @@ def _request(step: Any, params: Parameters) -> set[str]:
         if names:
             step.set_fit_resample_request(**{name: f"our_{name}" for name in names})
         return names
-    if not isinstance(step, CostConsumer):
+    if not isinstance(step, AddsRequests):
         return set()
     request = step.get_metadata_routing()
     for name in names:
         request.fit.add_request(param=name, alias=f"our_{name}")
-        if name not in ("groups", "sensitive_feature"):
+        if name in request.score.requests:
             request.score.add_request(param=name, alias=f"our_{name}")
     if "sample_weight" in names:  # a pipeline's `score` always sends sample_weight=None, and needs a taker for it
         request.score.add_request(param="no_weight", alias="sample_weight")
@@ -131,8 +157,11 @@ def _request(step: Any, params: Parameters) -> set[str]:
     return names
 
 
-def _request_for_scorer(search: Any, aliases: set[str]) -> None:
+def _request_for_scorer(search: Any) -> None:
     """scikit-learn 1.7's default scorer reads a pipeline's own requests, and not those of its last step."""
+    step = View(search).step
+    wanted = own_requests(step).score.requests.values() if isinstance(step, AddsRequests) else ()
+    aliases = [alias for alias in wanted if str(alias).startswith("our_")]
     for part in parts(search):
         if isinstance(part, Pipeline):
             request = own_requests(part)
@@ -149,12 +178,11 @@ def _fit_around(model: Any, X: Any, y: Any, params: Parameters) -> None:
         prefix += f"{step.steps[-1][0]}__"
         step = step[-1]
     with config_context(enable_metadata_routing=True):
-        steps = [*View(model).samplers, View(model).trained_step] if is_search(model) else []
+        steps = _trained_parts(model) if is_search(model) else []
         routed = set().union(*(_request(each, params) for each in steps))
         others = {name: value for name, value in params.items() if name not in {*routed, "groups"}}
         if routed:
-            scored = (routed & _own_keywords(View(model).trained_step)) - {"groups", "sensitive_feature"}
-            _request_for_scorer(model, {f"our_{name}" for name in scored})
+            _request_for_scorer(model)
             model.fit(X, y, **{f"our_{name}": params[name] for name in routed}, **others)
             return
     if "groups" in params and "groups" in _own_keywords(step) and (prefix or not is_search(model)):
@@ -170,7 +198,7 @@ def _fit_around(model: Any, X: Any, y: Any, params: Parameters) -> None:
 def _splits_rows(model: Any) -> bool:
     if isinstance(model, FrozenEstimator | CostConsumer) or not hasattr(model, "cv"):
         return False
-    return is_classifier(model) and not isinstance(model.cv, str)
+    return (is_classifier(model) or is_search(model)) and not isinstance(model.cv, str)
 
 
 def _fit_step(model: Any, X: Any, y: Any, params: Parameters) -> None:
@@ -191,15 +219,20 @@ def _fit(model: Any, X: Any, y: Any, params: Parameters) -> None:
         _fit_step(model, X, y, params)
         return
     own_cv = model.cv
-    model.cv = make_folds(5 if own_cv is None else own_cv, X, np.asarray(y), groups=units)
+    strata = np.asarray(y) if is_classifier(model) else np.zeros(len(units))
+    model.cv = make_folds(5 if own_cv is None else own_cv, X, strata, groups=units)
     _fit_step(model, X, y, params)
     model.cv = own_cv
 
 
 # %% ../../../nbs/17_models/01_core/04_fitting.ipynb #a25a238a
 def _needs_positions(estimator: Any) -> bool:
-    step = View(estimator).trained_step
-    return _needs_positions(step.estimator) if isinstance(step, CalibratedClassifierCV) else comes_from(step, "xgboost")
+    view = View(estimator)
+    if view.is_frozen:
+        return False
+    if isinstance(view.step, CalibratedClassifierCV):
+        return _needs_positions(view.step.estimator)
+    return comes_from(view.step, "xgboost")
 
 
 def _positions(y: Any, classes: Array) -> Array:
@@ -225,7 +258,7 @@ def _drop_per_row_costs(step: Any, passed: set[str]) -> None:
 
 
 def _follows_the_event(step: Any) -> bool:
-    return isinstance(step, CostConsumer) or (hasattr(step, "predict_risk") and hasattr(step, "pos_label"))
+    return hasattr(step, "pos_label") and (isinstance(step, RemembersCosts) or hasattr(step, "predict_risk"))
 
 
 def fit_clone(
@@ -242,7 +275,7 @@ def fit_clone(
         is_ours = comes_from(part, "empulse_nb")
         if pos_label is not None and is_ours and getattr(part, "pos_label", "has none") is None:
             part.set_params(pos_label=pos_label)
-    for step in (*View(model).samplers, View(model).trained_step):
+    for step in _trained_parts(model):
         if isinstance(step, CostConsumer):
             _drop_per_row_costs(step, params.keys() & COST_NAMES)
         if pos_label is not None and comes_from(step, "empulse_nb") and _follows_the_event(step):

@@ -11,8 +11,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
@@ -20,8 +18,10 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from ...costs.cost_table import CostTable
 from ...estimators.contributions import additive_terms
 from ...estimators.copies import HoldsEstimator
-from ...estimators.view import View, comes_from, parts
+from ...estimators.view import View, comes_from
+from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.metric import BaseMetric
+from ...metrics.pricing import Pricing
 from .classifier import CostClassifier
 from .consumer import CostConsumer
 from .fitting import fit_clone, predict_with, sorted_columns, takes_sensitive_feature
@@ -40,31 +40,35 @@ class CostInheritor(HoldsEstimator, CostClassifier):
     estimator: Any
     outermost: ClassVar[bool] = False  # whether it finds costs that a wrapper around it could not see
 
-    def _metric(self) -> BaseMetric:
+    def _inner_consumer(self) -> CostConsumer | None:
+        """The model of ours that `fit` hands the costs to, if there is one."""
         inner = View(self.estimator).cost_step
-        if getattr(self, "loss", None) is None and isinstance(inner, CostConsumer):
-            return inner._metric()
-        return super()._metric()
+        return inner if isinstance(inner, CostConsumer) else None
+
+    def _loss_owner(self) -> CostConsumer | None:
+        """The same, unless the wrapper has a loss of its own."""
+        return self._inner_consumer() if getattr(self, "loss", None) is None else None
+
+    def _metric(self) -> BaseMetric:
+        owner = self._loss_owner()
+        return super()._metric() if owner is None else owner._metric()
 
     def _table(self) -> CostTable | None:
-        inner = View(self.estimator).cost_step
-        if getattr(self, "loss", None) is None and isinstance(inner, CostConsumer):
-            return inner._table()
-        return super()._table()
+        owner = self._loss_owner()
+        return super()._table() if owner is None else owner._table()
 
     def _constructor_parameters(self, n: int | None) -> dict[str, Any]:
-        inner = View(self.estimator).cost_step
+        inner = self._inner_consumer()
         if getattr(inner, "outermost", False):
             raise TypeError(f"estimator hides its costs. Put {type(inner).__name__} around {type(self).__name__}.")
-        inherited = inner._constructor_parameters(n) if isinstance(inner, CostConsumer) else {}
+        inherited = {} if inner is None else inner._constructor_parameters(n)
         known = self._metric().signature.names  # under a loss of its own, the wrapper may not share them all
         shared = {name: value for name, value in inherited.items() if name in known}
         return shared | super()._constructor_parameters(n)
 
     def _constructor_costs(self) -> dict[str, Any]:
-        inner = View(self.estimator).cost_step
-        inherited = inner._constructor_costs() if isinstance(inner, CostConsumer) else None
-        return super()._constructor_costs() | {"estimator": inherited}
+        inner = self._inner_consumer()
+        return super()._constructor_costs() | {"estimator": None if inner is None else inner._constructor_costs()}
 
     def _pos_label(self) -> Any:
         return View(self).named_event
@@ -93,7 +97,7 @@ def layout_for(estimator: Any, X: Any) -> Layout:
         return None
     if sparse.issparse(X):
         return "sparse"
-    reads_the_frame = isinstance(X, pd.DataFrame) and not any(isinstance(part, Pipeline) for part in parts(estimator))
+    reads_the_frame = isinstance(X, pd.DataFrame) and not View(estimator).earlier_steps
     levels = _levels_beyond_ascii(X) if reads_the_frame else {}
     return levels or "dense"
 
@@ -120,7 +124,7 @@ def in_layout(X: Any, layout: Layout) -> Any:
     return X
 
 
-# %% ../../../nbs/17_models/01_core/05_wrapper.ipynb #1bce4243
+# %% ../../../nbs/17_models/01_core/05_wrapper.ipynb #57239e42
 def _inner_has(method: str) -> Callable[[Any], bool]:
     return lambda self: self._offers(method)
 
@@ -158,24 +162,9 @@ class CostWrapper(CostInheritor):
         answer = View(self.estimator_).ask(method, X)
         return sorted_columns(self.estimator_, answer) if method.endswith("proba") else answer
 
-    def predict(self, X: Any) -> Array:
-        """Give the wrapped estimator's decisions.
-
-        Parameters
-        ----------
-        %(X)s
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            A label for each row.
-        """
-        X = self._new_rows(X)
-        return predict_with(self.estimator_, X, {}, self.classes_)
-
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: Any) -> Array:
-        """Give the wrapped estimator's `predict_proba`, which is a risk only if that is one.
+        """Give the wrapped estimator's `predict_proba`, which is a risk only if the model has `predict_risk`.
 
         Parameters
         ----------
@@ -237,15 +226,14 @@ class CostWrapper(CostInheritor):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        estimator = self.estimator.estimator if isinstance(self.estimator, FrozenEstimator) else self.estimator
-        if hasattr(estimator, "__sklearn_tags__"):
-            inner = get_tags(estimator).input_tags
+        if hasattr(View(self.estimator).step, "__sklearn_tags__"):
+            inner = get_tags(self.estimator).input_tags
             tags.input_tags.sparse = inner.sparse
             tags.input_tags.allow_nan = inner.allow_nan
         return tags
 
 
-# %% ../../../nbs/17_models/01_core/05_wrapper.ipynb #86c0e512
+# %% ../../../nbs/17_models/01_core/05_wrapper.ipynb #08e6b2a9
 @shared_docs()
 class TrainingWrapper(CostWrapper):
     """A wrapper that changes only what `estimator` is trained on."""
@@ -266,9 +254,20 @@ class TrainingWrapper(CostWrapper):
         event = None if self.event_assumed_ else self.pos_label_
         return fit_clone(self.estimator, X, y, params, event, self.classes_)
 
+    def _keep(self, fitted: Any) -> None:
+        """Take this fitted estimator as the one that answers."""
+        self.estimator_ = fitted
+        self.fallback_ = getattr(View(fitted).step, "fallback_", None)
+
     def _for_predict(self, parameters: Parameters) -> Parameters:
-        inner = View(self.estimator_).trained_step
-        return inner._for_predict(parameters) if isinstance(inner, CostConsumer) else {}
+        inner = View(self.estimator_).step
+        if isinstance(inner, CostConsumer):
+            return inner._for_predict(parameters)
+        return parameters if hasattr(inner, "expected_gain") else {}
+
+    def _expected_gains(self, X: Any, call: Parameters, loss: Pricing = None) -> Gains:
+        View(self).check_gives_risks()
+        return expected_gains(self.estimator_, self._new_rows(X), loss, call)
 
     @lined_up
     def predict(self, X: Any, **loss_params: Any) -> Array:

@@ -5,7 +5,7 @@
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #b6e7d09b
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +14,10 @@ from scipy.special import expit, log_softmax, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from ...estimators.contributions import additive_terms
-from ..core.fitting import cut_keywords, sorted_columns
-from ...plumbing.arrays import Array, Parameters
+from ..core.fitting import sorted_columns
+from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
 from ...plumbing.storage import Stored
-from ...rows.folds import Fold
-from ...rows.frames import select_rows
 from ...rows.values import as_probabilities
 
 # %% auto #0
@@ -29,20 +27,18 @@ __all__ = [
     "floored_logit",
     "log_odds",
     "choose_floor",
-    "held_out_scores",
     "Calibrated",
     "TemperatureScaling",
-    "class_probabilities",
     "shift_probabilities",
     "read_base_rate",
 ]
 
 
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #91372b51
-def _class_counts(y: Array, weight: Array) -> Array:
-    """The number of non-events and of events, in units of a row of the class whose rows weigh least."""
-    totals = np.bincount(y, weight, minlength=2)
-    rows = np.bincount(y, weight > 0, minlength=2)
+def _class_counts(y: Array, weight: Array, n_classes: int = 2) -> Array:
+    """The size of each class, in units of a row of the class whose rows weigh least."""
+    totals = np.bincount(y, weight, n_classes)
+    rows = np.bincount(y, weight > 0, n_classes)
     present = rows > 0
     return totals / np.min(totals[present] / rows[present])
 
@@ -124,36 +120,6 @@ def choose_floor(proba: Array, y: Array, sample_weight: Array | None = None) -> 
     return floors[evidence.argmax()]
 
 
-# %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #1dc06781
-def held_out_scores(
-    train: Callable[[Any, Array, Parameters], Any],
-    score: Callable[[Any, Any], Array],
-    X: Any,
-    y: Array,
-    folds: Iterable[Fold],
-    params: Parameters,
-    enough: float = np.inf,
-) -> tuple[Array, Array]:
-    """The positions of the held-out rows, and `score(model, rows)` for each by a `train(X, y, params)` without it.
-
-    `params` with a value for each row follow their rows. The loop stops once each class has `enough` held-out rows.
-    """
-    rows = np.zeros(0, dtype=np.intp)
-    scores = []
-    for seen, unseen in folds:
-        if (y[seen] == y[seen[0]]).all():
-            continue
-        model = train(select_rows(X, seen), y[seen], cut_keywords(params, seen, len(y)))
-        scores.append(score(model, select_rows(X, unseen)))
-        rows = np.append(rows, unseen)
-        counts = np.unique(y[rows], return_counts=True)[1]
-        if len(counts) > 1 and counts.min() >= enough:
-            break
-    if not scores or (y[rows] == y[rows[0]]).all():
-        raise ValueError("cv leaves only one class to train on, or to calibrate on. Pass folds that hold both.")
-    return rows, np.concatenate(scores)
-
-
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #54c1a886
 class Calibrated(Stored, ClassifierMixin, BaseEstimator):
     """A fitted `estimator` whose log-odds, with this `floor`, pass through a fitted `curve`."""
@@ -177,7 +143,7 @@ class Calibrated(Stored, ClassifierMixin, BaseEstimator):
         return np.column_stack((1 - second, second))
 
 
-# %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #0c3dcecc
+# %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #8ca197d3
 class TemperatureScaling(Stored):
     """Calibrates the probabilities of any number of classes, by one temperature and a bias for each class."""
 
@@ -185,10 +151,7 @@ class TemperatureScaling(Stored):
         """Fit it to held-out probabilities. `y` holds each row's class, as the position of its column."""
         n, n_classes = proba.shape
         weight = np.ones(n) if sample_weight is None else sample_weight
-        totals = np.bincount(y, weight, n_classes)
-        rows = np.bincount(y, weight > 0, n_classes)
-        counts = totals / np.min(totals[rows > 0] / rows[rows > 0])
-        doubt = 1 / (counts[y] + 2)
+        doubt = 1 / (_class_counts(y, weight, n_classes)[y] + 2)
         target = np.repeat(doubt[:, None] / (n_classes - 1), n_classes, axis=1)
         target[np.arange(n), y] = 1 - doubt
         share = weight[:, None] / weight.sum()
@@ -210,20 +173,6 @@ class TemperatureScaling(Stored):
     def predict(self, proba: Array) -> Array:
         """The calibrated probabilities, in the same columns."""
         return softmax(self.slope_ * np.log(proba + self.floor_) + self.bias_, axis=1)
-
-
-# %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #f5700d99
-def class_probabilities(model: Any, X: Any, n_classes: int, columns: Array | None = None) -> Array:
-    """A column of probabilities for each class. The model's sorted labels go to `columns`, by default themselves."""
-    if hasattr(model, "predict_proba"):
-        known = np.asarray(model.predict_proba(X), dtype=float)
-    else:
-        margin = np.asarray(model.decision_function(X), dtype=float)
-        known = softmax(np.column_stack((0 * margin, margin)) if margin.ndim == 1 else margin, axis=1)
-    proba = np.zeros((len(known), n_classes))
-    columns = np.sort(model.classes_).astype(np.intp) if columns is None else columns
-    proba[:, columns] = sorted_columns(model, known)
-    return proba
 
 
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #3ff01fd1

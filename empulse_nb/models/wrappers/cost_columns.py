@@ -12,20 +12,24 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import merged_terms
-from ...estimators.view import View
-from ..core.consumer import atomic, given
+from ...estimators.view import View, is_search
+from ...inference.expected_gains import Gains, expected_gains
+from ...metrics.pricing import Pricing, check_known_beforehand, read_loss
+from ..core.consumer import CostConsumer, atomic, given
 from ..core.fitting import fit_clone
 from ..core.wrapper import TrainingWrapper, takes_costs
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
-from ...rows.folds import read_groups
-from ...rows.frames import column_names, index_of, is_frame, lined_up, read_column
+from ...plumbing.sklearn_private import AddsRequests, own_requests
+from ...rows.frames import amounts_from, column_names, index_of, is_frame, lined_up, read_column
 
 # %% auto #0
-__all__ = ["without_columns", "WithCostColumns"]
+__all__ = ["SHOWN_ATTRIBUTES", "without_columns", "with_columns", "WithCostColumns"]
 
 
 # %% ../../../nbs/17_models/04_wrappers/04_cost_columns.ipynb #788f7323
@@ -42,29 +46,66 @@ def without_columns(X: Any, columns: Any) -> Any:
     return nw.from_native(X)[:, kept].to_native() if is_frame(X) else np.asarray(X)[:, kept]
 
 
-# %% ../../../nbs/17_models/04_wrappers/04_cost_columns.ipynb #dc55a1e9
+# %% ../../../nbs/17_models/04_wrappers/04_cost_columns.ipynb #82f1b4eb
+def _read_money(X: Any, column: Any) -> Any:
+    if isinstance(column, Mapping):
+        return pd.DataFrame({arm: read_column(X, name) for arm, name in column.items()}, index=index_of(X))
+    return read_column(X, column)
+
+
+def with_columns(X: Any, columns: Parameters, call: Parameters, symbols: Mapping[str, str]) -> dict[str, Any]:
+    """The `call`, and the `columns` of the parameters that it does not give. `symbols` resolves their aliases."""
+    call = given(call)
+    taken = {symbols.get(name, name) for name in call}
+    wanted = [name for name in columns if symbols.get(name, name) not in taken]
+    return {name: _read_money(X, columns[name]) for name in wanted} | call
+
+
+# %% ../../../nbs/17_models/04_wrappers/04_cost_columns.ipynb #7d47d47a
+def _check_can_use_columns(estimator: Any, columns: Any, call: Parameters) -> None:
+    view = View(estimator)
+    uses_money = takes_costs(view.step) if isinstance(view.step, CostConsumer) else isinstance(view.step, AddsRequests)
+    if not uses_money or is_search(view.cost_step):
+        raise TypeError(
+            "estimator does not end in a model that takes costs. Wrap a plain classifier in "
+            "CSThresholdClassifier, and put a search over costs around WithCostColumns, not inside it."
+        )
+    if not isinstance(columns, Mapping):
+        raise TypeError(f"columns is {columns!r}. Pass a dict such as {{'fn_cost': 'amount'}}.")
+    ignored = sorted(call.keys() - {"treatment", "propensity"}) if view.is_frozen else []
+    if ignored:
+        raise TypeError(f"estimator is frozen, so fit cannot hand it {ignored}. Pass costs to predict and score.")
+
+
+# %% ../../../nbs/17_models/04_wrappers/04_cost_columns.ipynb #376970d3
+SHOWN_ATTRIBUTES = (
+    *("classes_", "actions_", "arms_", "pos_label_", "event_assumed_"),
+    *("loss_", "loss_params_", "per_row_params_"),
+)
+
+
 @shared_docs()
 class WithCostColumns(TrainingWrapper):
-    """Read costs from columns of the raw table, for the last step's `fit`, `predict` and `score`.
+    """Read costs from columns of the raw table, for the last step's `fit`, `predict`, `score` and `expected_gain`.
 
     The table is then the only thing that a split, a search or a stored model has to pass around. Put it around any
-    other wrapper, and put a search around it.
+    other wrapper, and put a search over costs around it.
 
     Parameters
     ----------
-    estimator : classifier
-        A cost-sensitive classifier or a `BayesPolicy`, or a pipeline that ends in one. Around a policy, y holds the
-        outcomes of its table, `predict` names its actions, and `classes_` and `loss_` are the policy's.
+    estimator : classifier or policy
+        A cost-sensitive classifier, a `BayesPolicy` or an `UpliftPolicy`: bare, frozen, or in a pipeline or a search.
+        The wrapper has its methods, and its `classes_`, `actions_` or `arms_`.
     columns : dict
         The column for each cost or parameter of the loss, such as {"fn_cost": "amount"}: a name for a frame, and a
-        position for an array.
+        position for an array. A price by arm is a dict too, as in {"price": {"call": "call_cost", "text": "rate"}}.
     drop : bool, default=False
         Whether to hide those columns from the estimator.
     %(pos_label)s
 
     Attributes
     ----------
-    estimator_ : classifier
+    estimator_ : classifier or policy
         The fitted copy of the estimator.
     %(classifier_attributes)s
 
@@ -94,35 +135,38 @@ class WithCostColumns(TrainingWrapper):
     @property
     def chooses_actions(self) -> bool:  # type: ignore[override]
         """Whether the estimator is a policy that names the actions of a cost table."""
-        return getattr(View(self.estimator).cost_step, "chooses_actions", False)
+        return getattr(View(self.estimator).step, "chooses_actions", False)
+
+    def _metric(self) -> Any:
+        step = View(self.estimator).step
+        return step._metric() if isinstance(step, CostConsumer) else read_loss(getattr(step, "loss", None))
 
     def _joined(self, X: Any, columns: Parameters, call: Parameters) -> dict[str, Any]:
-        """The `call`, and the `columns` of the parameters that it does not give."""
-        symbol = self._metric().signature.symbol
-        call = given(call)
-        taken = set(map(symbol, call))
-        return {name: read_column(X, column) for name, column in columns.items() if symbol(name) not in taken} | call
+        return with_columns(X, columns, call, self._metric().signature.names)
 
-    def _costs_for(self, X: Any, call: Parameters, method: str) -> dict[str, Any]:
-        return super()._costs_for(X, self._joined(X, self.columns, call), method)
-
-    def _additive_terms(self, X: Any, direction: Array) -> Any:
-        terms = super()._additive_terms(X, direction)
-        kept = [j for j, name in enumerate(_names(X)) if name not in self.columns.values()]
-        return merged_terms(terms, np.array(kept), X.shape[1]) if self.drop else terms
+    def _hidden(self) -> list[Any]:
+        """The columns that the estimator does not see."""
+        by_arm = [each.values() if isinstance(each, Mapping) else [each] for each in self.columns.values()]
+        return [column for columns in by_arm for column in columns] if self.drop else []
 
     def _new_rows(self, X: Any) -> Any:
         if not self.drop:
             return super()._new_rows(X)
         check_is_fitted(self)
-        dropped = list(self.columns.values())  # these may be absent, so only the others are checked
+        hidden = self._hidden()  # these may be absent, so only the others are checked
         fitted = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        expected = [name for name in fitted if name not in dropped]
-        found = [name for name in _names(X) if name not in dropped]
+        expected = [name for name in fitted if name not in hidden]
+        found = [name for name in _names(X) if name not in hidden]
         has_names = hasattr(self, "feature_names_in_")
         if len(found) != len(expected) or (has_names and found != expected):
             raise ValueError(f"X has the features {found}, but fit had {expected}. Pass those, in that order.")
-        return without_columns(X, dropped)
+        return without_columns(X, hidden)
+
+    def _ask(self, method: str, X: Any, /, **params: Any) -> Any:
+        rows = self._new_rows(X)
+        answer = View(self.estimator_).ask(method, rows, **params)
+        takes_index = isinstance(answer, pd.DataFrame) and index_of(X) is not None
+        return answer.set_axis(X.index) if takes_index else answer
 
     @atomic
     @lined_up
@@ -135,12 +179,15 @@ class WithCostColumns(TrainingWrapper):
         groups: ArrayLike | None = None,
         **loss_params: Any,
     ) -> Self:
-        """Train a copy of the estimator with the costs in the columns of `X`. It gets any other keywords too.
+        """Train a copy of the estimator with the costs in the columns of `X`.
+
+        It gets any other keywords too, such as the `treatment` of an experiment.
 
         Parameters
         ----------
         %(X)s
-        %(y)s
+        y : array-like of shape (n_samples,)
+            What happened to each row, as the estimator takes it.
         %(sample_weight)s
         %(groups)s
         %(loss_params)s
@@ -150,38 +197,31 @@ class WithCostColumns(TrainingWrapper):
         self
             The fitted model.
         """
-        if not takes_costs(self):
-            raise TypeError(
-                "estimator does not end in a model that takes costs. Wrap a plain classifier in "
-                "CSThresholdClassifier, and put a search over costs around WithCostColumns, not inside it."
-            )
-        if not isinstance(self.columns, Mapping):
-            raise TypeError(f"columns is {self.columns!r}. Pass a dict such as {{'fn_cost': 'amount'}}.")
-        costs, others = self._split(loss_params)
-        call = self._joined(X, self.columns, costs)
-        features = without_columns(X, list(self.columns.values())) if self.drop else X
-        if self.chooses_actions:
-            self._read_features(X, reset=True)
-            self._train_policy(features, y, call | others | {"sample_weight": sample_weight, "groups": groups})
-            return self
-        _, events, weight, _ = self._read_training(X, y, sample_weight, call)
-        params = call | others | {"sample_weight": weight, "groups": read_groups(groups, len(events))}
-        self.estimator_ = self._train(features, self._labels(events), params)
+        _check_can_use_columns(self.estimator, self.columns, loss_params)
+        self._check_lined_up(loss_params, X=X, y=y)
+        self._read_features(X, reset=True)
+        call = self._joined(X, self.columns, loss_params)
+        features = without_columns(X, self._hidden()) if self.drop else X
+        params = call | {"sample_weight": sample_weight, "groups": groups}
+        self._keep(fit_clone(self.estimator, features, y, params, self._pos_label()))
+        step = View(self.estimator_).step
+        for name in SHOWN_ATTRIBUTES:
+            vars(self).pop(name, None)
+            if name in vars(step):
+                setattr(self, name, getattr(step, name))
+        deciding = self._for_predict(self.columns) if self.drop else self.columns  # a feature decides too
+        self._refuse_leak({name: call[name] for name in deciding if name in call.keys() - loss_params}, y)
         return self
 
-    def _train_policy(self, features: Any, y: Any, params: Parameters) -> None:
-        self.estimator_ = fit_clone(self.estimator, features, y, params, self.pos_label)
-        policy = View(self.estimator_).trained_step
-        for name in ("classes_", "actions_", "pos_label_", "loss_", "loss_params_", "per_row_params_"):
-            setattr(self, name, getattr(policy, name))
-
-    def _ask(self, method: str, X: Any, **params: Any) -> Any:
-        if not self.chooses_actions:
-            return super()._ask(method, X)
-        rows = self._new_rows(X)
-        answer: Any = View(self.estimator_).ask(method, rows, **params)
-        takes_index = isinstance(answer, pd.DataFrame) and index_of(X) is not None
-        return answer.set_axis(X.index) if takes_index else answer
+    def _refuse_leak(self, costs: Parameters, y: Any) -> None:
+        try:
+            check_known_beforehand(self._metric(), costs, np.asarray(y))
+        except ValueError as error:
+            if self._for_predict(costs):
+                raise
+            raise ValueError(
+                f"{error} Or pass drop=True, so that the model learns from it but never sees it."
+            ) from None
 
     @lined_up
     def predict(self, X: Any, **loss_params: Any) -> Array:
@@ -198,30 +238,102 @@ class WithCostColumns(TrainingWrapper):
             The event's label for the rows to act on, and the other label for the rest; or a policy's actions.
         """
         check_is_fitted(self)
-        return super().predict(X, **self._joined(X, self._for_predict(self.columns), loss_params))
+        return self._ask("predict", X, **self._joined(X, self._for_predict(self.columns), loss_params))
 
     @lined_up
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **loss_params: Any) -> float:
         """Give the profit per row of `predict`, under the costs in the columns of `X`.
 
+        The estimator gets any other keywords too, such as the `treatment` of an experiment.
+
         Parameters
         ----------
         %(X)s
-        %(y)s
+        y : array-like of shape (n_samples,)
+            What happened to each row, as the estimator takes it.
         %(sample_weight)s
         %(loss_params)s
 
         Returns
         -------
         float
-            Minus the mean cost, so that higher is better.
+            The estimator's score, so that higher is better.
         """
-        call = self._joined(X, self.columns, loss_params)
-        if self.chooses_actions:
-            return self._ask("score", X, y=y, sample_weight=sample_weight, **call)
-        return super().score(X, y, sample_weight, **call)
+        return self._ask("score", X, y=y, sample_weight=sample_weight, **self._joined(X, self.columns, loss_params))
+
+    @available_if(lambda self: self._offers("predict_risk") or self._offers("effect"))
+    @lined_up
+    def expected_gain(self, X: Any, **loss_params: Any) -> Any:
+        """Give what acting is expected to earn under the costs in the columns, if the estimator can tell.
+
+        Parameters
+        ----------
+        %(X)s
+        %(loss_params)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or DataFrame of shape (n_samples, n_actions)
+            The gain over leaving the row alone, or a policy's table of gains.
+        """
+        return self._ask("expected_gain", X, **self._joined(X, self.columns, amounts_from(X, loss_params)))
+
+    @available_if(lambda self: self._offers("effect"))
+    def effect(self, X: Any) -> pd.DataFrame:
+        """Give the change in the expected outcome that each arm causes, if the estimator is an `UpliftPolicy`.
+
+        Parameters
+        ----------
+        %(X)s
+
+        Returns
+        -------
+        DataFrame of shape (n_samples, n_arms - 1)
+            The effect of each arm but the control.
+        """
+        return self._ask("effect", X)
+
+    def _offers(self, method: str) -> bool:
+        return super()._offers(method) if method == "predict_risk" else hasattr(View(self.estimator).step, method)
+
+    def _expected_gains(self, X: Any, call: Parameters, loss: Pricing = None) -> Gains:
+        rows = self._new_rows(X)
+        if loss is None:
+            return expected_gains(self.estimator_, rows, None, self._joined(X, self.columns, call))
+        symbols = read_loss(loss).signature.names
+        named = {name: column for name, column in self.columns.items() if name in symbols}
+        return expected_gains(self.estimator_, rows, loss, with_columns(X, named, call, symbols))
+
+    def _costs_for(self, X: Any, call: Parameters, method: str) -> dict[str, Any]:
+        return View(self.estimator_).step._costs_for(X, self._joined(X, self.columns, call), method)
+
+    @available_if(lambda self: self._offers("_action_margins"))
+    def _action_margins(self, X: Any) -> Array:
+        return self._ask("_action_margins", X)
+
+    def _additive_terms(self, X: Any, direction: Array) -> Any:
+        terms = super()._additive_terms(X, direction)
+        if not self.drop:
+            return terms
+        kept = [j for j, name in enumerate(_names(X)) if name not in self._hidden()]
+        return merged_terms(terms, np.array(kept), X.shape[1])
+
+    def _add_requests(self, request: Any) -> None:
+        """Ask a search for whatever the estimator asks for."""
+        super()._add_requests(request)
+        step = View(self.estimator).step
+        for method in self.cost_methods if isinstance(step, AddsRequests) else ():
+            own = getattr(request, method)
+            for name, alias in getattr(own_requests(step), method).requests.items():
+                if own.requests.get(name) is None:
+                    own.add_request(param=name, alias=alias)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimator_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = self.chooses_actions
+        inner = get_tags(View(self.estimator).step)
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags = inner.classifier_tags
         return tags

@@ -6,303 +6,61 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from scipy.special import expit
 
-from ...costs.gain import bayes_threshold
-from ...estimators.view import View
-from ...metrics.metric import BaseMetric
-from ...metrics.strategy import Capability
-from ..core.consumer import UNCHANGED, atomic, given
-from ..core.fitting import takes_sensitive_feature
-from .calibrated import RiskWrapper, check_classifier
+from ...costs.gain import Costs, bayes_threshold
+from ...metrics.pricing import Pricing, check_known_beforehand
+from ..core.guard import Guarded, guard
+from .calibrated import RULE_DOCS, DecisionRule
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, Parameters
-from ...plumbing.checks import UnsupportedError, check_number, warn
+from ...plumbing.checks import UnsupportedError, check_number
 from ...plumbing.docstrings import shared_docs
 from ...ranking.curves import threshold_at
-from ...rows.folds import read_groups
-from ...rows.frames import lined_up
 
 # %% auto #0
-__all__ = ["lowest_selected", "RuleLearner", "DecisionRule", "CSThresholdClassifier", "CSRateClassifier"]
+__all__ = [
+    "LEVELS",
+    "break_even",
+    "bayes_acts",
+    "guarded_threshold",
+    "CSThresholdClassifier",
+    "lowest_selected",
+    "cut_for_rate",
+    "can_rank",
+    "guarded_rate",
+    "share_above",
+    "stretched",
+    "CSRateClassifier",
+]
 
 
-# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #fb7fc230
-def lowest_selected(score: Array, rate: float, weight: Array | None = None) -> float:
-    """The lowest score in the top share `rate`, rounded up and then to the nearest boundary between tied scores."""
-    if weight is None:
-        weight = np.ones(len(score))
-        wanted: float = math.ceil(rate * len(score) * (1 - 1e-12))
-        if not wanted:
-            return np.inf
-        last = np.partition(score, -int(wanted))[-int(wanted)]
-    else:
-        order = np.argsort(-score)
-        wanted = rate * weight.sum() * (1 - 1e-12)
-        last = score[order[weight[order].cumsum().searchsorted(wanted)]]
-    above = weight @ (score > last)
-    with_ties = weight @ (score >= last)
-    return float(last if with_ties - wanted < wanted - above else score.min(where=score > last, initial=np.inf))
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #b5769e6b
+def break_even(costs: Costs) -> float | None:
+    """The threshold t*, if the costs are the same for all rows and both mistakes cost something."""
+    has_threshold = not costs.per_row and costs.fn > costs.tp and costs.fp > costs.tn
+    return float(bayes_threshold(costs)) if has_threshold else None
 
 
-# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #1560fa71
-def _loses(loss: Loss, acts: Array) -> bool:
-    """Whether acting on everyone, or on nobody, would earn more than these decisions."""
-    gain = loss.weighted_gain
-    return bool(gain @ acts < max(gain.sum(), 0.0) - 1e-12 * np.abs(gain).sum())
+def bayes_acts(risk: Array, costs: Costs) -> Array:
+    """The Bayes minimum risk decision for each row."""
+    can_pay = (costs.fn > costs.tp) | (costs.tn > costs.fp)
+    return costs.acts(risk, on_ties=True) & can_pay
 
 
-def _cut_below(level: float, score: Array, weight: Array | None) -> float:
-    """A threshold that selects the scores from `level` up, and any new score if that is all or none of them."""
-    if level > score.max():
-        return np.inf
-    return -np.inf if level <= score.min() else float(threshold_at(level, score, weight))
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #f19cf89c
+def guarded_threshold(loss: Loss, score: Array, threshold: float) -> Guarded:
+    """The `threshold`, or the most profitable one if it loses on the rows of `loss`."""
+    best = Guarded(threshold_at(loss.best_cut(score)[0], score, loss.weight), "best cut")
+    return guard(loss.weighted_gain, lambda cut: score >= cut, threshold, [best])
 
 
-# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #ba787def
-class RuleLearner(RiskWrapper):
-    """Trains a classifier and its calibration, and finds the decision that follows from the costs."""
-
-    decision_: float | None  # the threshold or the rate, if one number describes the rule
-    decided_for_: list[float] | None  # the live share of each class, if `base_rate` gave one to `fit`
-
-    def _from_costs(self) -> bool:
-        """Whether the decision follows from the costs and a risk, without labels."""
-        return Capability.COST_ONLY_DECISION in self.loss_.capabilities
-
-    def _has_costs(self, parameters: Parameters) -> bool:
-        if parameters:
-            return self.loss_.signature.required <= {*self.loss_.signature.defaults, *parameters}
-        try:
-            self.loss_.costs({})
-        except ValueError:
-            return False
-        return True
-
-    def _check_gives_risks(self) -> None:
-        if self._offers("predict_risk"):
-            return
-        cause = View(self.estimator).distortion
-        if cause is None or not self._offers("predict_proba"):
-            raise ValueError("estimator has no predict_proba, so it gives no risk. Pass calibrator='sigmoid'.")
-        warn(
-            f"{cause}, so its predict_proba is not a risk, and calibrator=None makes the "
-            "rule trust it. Leave calibrator at 'sigmoid'."
-        )
-
-    def _learn_risks(self, X: Any, events: Array, params: Parameters, learns_cut: bool) -> tuple[Array, Array]:
-        """Fit `estimator_`. Return some held-out rows and their scores, if calibration or the cut needs any."""
-        shares = np.bincount(events == self._event_index, params["sample_weight"], minlength=2)
-        if not shares.all():
-            raise ValueError("sample_weight is zero for a whole class. Give rows of both classes some weight.")
-        self.class_shares_ = shares / shares.sum()
-        self.estimator_ = self._train(X, events, params)
-        live = self._live_shares()
-        self.decided_for_ = None if live is None else live.tolist()
-        if isinstance(self.calibrator, str):
-            rows, score = self._calibrate(X, events, params, enough=2000 if self._from_costs() else np.inf)
-        elif learns_cut:
-            rows, score = self._held_out(self._event_score, X, events, params)
-        else:
-            return np.zeros(0, dtype=np.intp), np.zeros(0)
-        return rows, self._shifted(score, live)
-
-    def _live_weight(self, events: Array, weight: Array | None) -> Array | None:
-        """Row weights under which the classes have their live shares."""
-        live = self._live_shares()
-        if live is None:
-            return weight
-        factor = (live / self.class_shares_)[(events == self._event_index).astype(np.intp)]
-        return factor if weight is None else factor * weight
-
-    def _live_score(self, X: Any) -> Array:
-        return self._shifted(self._event_score(self.estimator_, X), self._live_shares())
-
-    def _estimator_keywords(self, keywords: Parameters) -> dict[str, Any]:
-        """Those of the keywords of `fit` that are meant for the estimator."""
-        step = View(self.estimator).trained_step
-
-        def is_for_estimator(name: str) -> bool:
-            if name == "sensitive_feature":
-                return takes_sensitive_feature(self.estimator)
-            return "__" in name or has_fit_parameter(step, name)
-
-        own = self._metric().parameter_names
-        return {name: value for name, value in keywords.items() if name not in own and is_for_estimator(name)}
-
-
-# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #2a259ee2
-_RULE_DOCS = {
-    "estimator": """
-        estimator : classifier
-            Any classifier or pipeline with `predict_proba` or `decision_function`; a copy is trained. Pass a trained
-            one as `FrozenEstimator(model)`, or as a native XGBoost or LightGBM `Booster`, and fit on new rows. A
-            booster's label 1 is the event, unless y holds 0 and 1 itself.
-        calibrator : {"sigmoid", "isotonic"}, CalibratedClassifierCV or None, default="sigmoid"
-            How scores become risks: Platt scaling, isotonic regression, your own calibrator, or None to trust
-            `predict_proba`.
-        cv : int, splitter or list of splits, default=3
-            The folds that give held-out scores. Groups, and copies of a row, stay together.""",
-    "random_state": """
-        random_state : int, Generator, RandomState or None, default=None
-            Chooses the folds. None always gives the same ones.""",
-    "estimator_attribute": """
-        estimator_ : classifier
-            The fitted classifier with its calibration, before any correction for `base_rate`.""",
-}
-
-
-# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #cd2ae601
-@shared_docs()
-class DecisionRule(RuleLearner):
-    """A classifier, its calibration, and a decision that follows from the costs."""
-
-    cost_methods: ClassVar[tuple[str, ...]] = ("fit", "score", "predict")
-
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        calibrator: Any = "sigmoid",
-        cv: Any = 3,
-        base_rate: Any = None,
-        pos_label: Any = None,
-        random_state: Any = None,
-        loss: BaseMetric | None = None,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-    ) -> None:
-        self.estimator = estimator
-        self.calibrator = calibrator
-        self.cv = cv
-        self.base_rate = base_rate
-        self.pos_label = pos_label
-        self.random_state = random_state
-        self.loss = loss
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-
-    def _learn_rule(self, X: Any, events: Array, costs: Parameters, params: Parameters) -> None:
-        """Fit `estimator_` with the `params`, and set `decision_` if the `costs` allow it."""
-        raise NotImplementedError
-
-    def _apply(self, score: Array, decision: float) -> Array:
-        raise NotImplementedError
-
-    @atomic
-    @lined_up
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        *,
-        tp_cost: ArrayLike = UNCHANGED,
-        tn_cost: ArrayLike = UNCHANGED,
-        fn_cost: ArrayLike = UNCHANGED,
-        fp_cost: ArrayLike = UNCHANGED,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **loss_params: Any,
-    ) -> Self:
-        """Train and calibrate the estimator. Costs may also wait until `predict`.
-
-        The estimator gets the weights, the groups if it can use them, and any keyword that its own `fit` names or
-        that is spelt `step__keyword`.
-
-        Parameters
-        ----------
-        %(X)s
-        %(y)s
-        %(call_costs)s
-        %(sample_weight)s
-        %(groups)s
-        %(loss_params)s
-
-        Returns
-        -------
-        self
-            The fitted rule. It remembers the costs that are single numbers.
-        """
-        others = self._estimator_keywords(loss_params)
-        own = {name: value for name, value in loss_params.items() if name not in others}
-        call = given(own, tp_cost, tn_cost, fn_cost, fp_cost)
-        X, events, weight, costs = self._read_training(X, y, sample_weight, call)
-        self._check_calibrator()
-        check_classifier(self.estimator, X, self.classes_)
-        self.constant_ = None
-        self.decision_ = None
-        params = costs | others | {"sample_weight": weight, "groups": read_groups(groups, len(events))}
-        self._learn_rule(X, events, costs, params)
-        return self
-
-    def _for_predict(self, parameters: Parameters) -> Parameters:
-        return parameters if self._from_costs() else {}
-
-    def _is_as_fitted(self, call: Parameters) -> bool:
-        """Whether the base rate is that of `fit`, and the `call` holds only single numbers that `fit` knew."""
-        live = self._live_shares()
-        shares = None if live is None else live.tolist()
-        if shares != self.decided_for_:
-            return False
-        known = self.loss_.signature.defaults | self.loss_params_
-        values = self.loss_.signature.read(call)
-        return all(name in known and np.array_equal(value, known[name]) for name, value in values.items())
-
-    def _acts(self, X: Any, call: Parameters) -> Array:
-        as_fitted = self._is_as_fitted(call)
-        if not self._from_costs() and (call or not as_fitted):
-            raise UnsupportedError(
-                f"{self.loss_.strategy} learned its cut in fit, so predict cannot use "
-                f"{sorted(call) or 'a new base_rate'}. Fit again, or use a loss with the Cost strategy."
-            )
-        score = self._live_score(X)
-        if as_fitted and self.constant_:
-            return np.full(len(score), self.constant_ > 0)
-        needs_row_costs = self._from_costs() and bool(self.per_row_params_)
-        if as_fitted and self.decision_ is not None and not needs_row_costs:
-            return self._apply(score, self.decision_)
-        costs = self.loss_.costs(self._recall(call, len(score), "predict"), len(score))
-        return costs.acts(score, on_ties=True)
-
-    @lined_up
-    def predict(
-        self,
-        X: Any,
-        tp_cost: ArrayLike = UNCHANGED,
-        tn_cost: ArrayLike = UNCHANGED,
-        fn_cost: ArrayLike = UNCHANGED,
-        fp_cost: ArrayLike = UNCHANGED,
-        **loss_params: Any,
-    ) -> Array:
-        """Decide on each row. Costs that had one value per row in `fit` must be passed for these rows.
-
-        Parameters
-        ----------
-        %(X)s
-        %(call_costs)s
-        %(loss_params)s
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The event's label for the rows to act on, and the other label for the rest.
-        """
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self, msg="This %(name)s is not fitted. Call fit; a FrozenEstimator inside stays as it is.")
-        call = given(loss_params, tp_cost, tn_cost, fn_cost, fp_cost)
-        return self._labels(self._acts(self._new_rows(X), call))
-
-
-# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #70ee1d14
-@shared_docs(**_RULE_DOCS)
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #1685ce05
+@shared_docs(**RULE_DOCS)
 class CSThresholdClassifier(DecisionRule):
     """Act where that is the cheaper decision, given the calibrated risk and the row's own costs.
 
@@ -344,28 +102,82 @@ class CSThresholdClassifier(DecisionRule):
         return self.decision_
 
     def _learn_rule(self, X: Any, events: Array, costs: Parameters, params: Parameters) -> None:
+        rows, score = self._learn_risks(X, events, params, learns_cut=not self._from_costs())
         if self._from_costs():
             self._check_gives_risks()
-        rows, score = self._learn_risks(X, events, params, learns_cut=not self._from_costs())
-        if self._from_costs() and not self._has_costs(costs):
-            return
+            if not self._has_costs(costs):
+                return
         loss = self._bind(events, costs, self._live_weight(events, params["sample_weight"]))
         if self._from_costs():
-            cells = loss.costs
-            has_threshold = not cells.per_row and cells.fn > cells.tp and cells.fp > cells.tn
-            self.decision_ = float(bayes_threshold(cells)) if has_threshold else None
-            return
-        self.decision_ = float(loss.take(rows).threshold(score))
-        score = self._live_score(X)
-        if _loses(loss, score >= self.decision_):
-            self.decision_ = float(threshold_at(loss.best_cut(score)[0], score, loss.weight))
+            self.decision_ = break_even(loss.costs)
+        else:
+            learned = float(loss.take(rows).threshold(score))
+            self.decision_, self.fallback_ = guarded_threshold(loss, self._score_as_fitted(X), learned)
 
-    def _apply(self, score: Array, decision: float) -> Array:
-        return score >= decision
+    def _acts(self, X: Any, call: Parameters) -> Array:
+        if self._from_costs():
+            return bayes_acts(*self._risks_and_costs(X, call))
+        return self._score_as_fitted(X) >= self.decision_
 
 
-# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #8796b8b8
-@shared_docs(**_RULE_DOCS)
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #fb7fc230
+def lowest_selected(score: Array, rate: float, weight: Array | None = None) -> float:
+    """The lowest score in the top share `rate`, rounded up and then to the nearest boundary between tied scores."""
+    if weight is None:
+        weight = np.ones(len(score))
+        wanted: float = math.ceil(rate * len(score) * (1 - 1e-12))
+        if not wanted:
+            return np.inf
+        last = np.partition(score, -int(wanted))[-int(wanted)]
+    else:
+        order = np.argsort(-score)
+        wanted = rate * weight.sum() * (1 - 1e-12)
+        last = score[order[weight[order].cumsum().searchsorted(wanted)]]
+    above = weight @ (score > last)
+    with_ties = weight @ (score >= last)
+    return float(last if with_ties - wanted < wanted - above else score.min(where=score > last, initial=np.inf))
+
+
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #2ec11894
+def cut_for_rate(score: Array, rate: float, weight: Array | None) -> float:
+    """A threshold that selects the top share `rate` of these scores, and any new score if that is all or none."""
+    level = lowest_selected(score, rate, weight)
+    if level > score.max():
+        return np.inf
+    return -np.inf if level <= score.min() else float(threshold_at(level, score, weight))
+
+
+def can_rank(score: Array, rate: float, rate_given: bool) -> bool:
+    """Whether a batch is large and varied enough for its top share to mean something."""
+    n = len(score)
+    if n == 0 or score.min() == score.max():
+        return False
+    return rate * n >= 1 - 1e-9 if rate_given else n >= 30 and min(rate, 1 - rate) * n >= 5
+
+
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #6c022060
+def guarded_rate(loss: Loss, score: Array, rate: float) -> Guarded:
+    """The `rate`, or the most profitable one if it loses on the rows of `loss`."""
+    best = Guarded(float(np.average(score >= loss.best_cut(score)[0], weights=loss.weight)), "best cut")
+    return guard(loss.weighted_gain, lambda share: score >= lowest_selected(score, share, loss.weight), rate, [best])
+
+
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #fdda1d18
+LEVELS = expit(np.linspace(-10, 10, 1001))  # at most half a percentage point apart
+
+
+def share_above(quantiles: Array, threshold: float) -> float:
+    """The share of risks from `threshold` up, given their quantiles at `LEVELS`."""
+    return float(1 - np.append(0, LEVELS)[quantiles.searchsorted(threshold)]) if threshold <= quantiles[-1] else 0.0
+
+
+def stretched(share: float, anchor: float, target: float) -> float:
+    """Where a `share` lands when the scale from 0 to 1 is stretched so that `anchor` lands on `target`."""
+    return target if share == anchor else float(np.interp(share, [0, anchor, 1], [0, target, 1]))
+
+
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #af1c51be
+@shared_docs(**RULE_DOCS)
 class CSRateClassifier(DecisionRule):
     """Act on the riskiest share of the rows that are passed together.
 
@@ -373,8 +185,9 @@ class CSRateClassifier(DecisionRule):
     instead. That is one of under 30 rows or with under 5 on either side of the share; for a given `rate`, one whose
     share is less than a row; or one in which all scores are equal.
 
-    Unless `rate` is given, costs that `predict` gets anew, per-row ones included, or a changed `base_rate` set the
-    share afresh: it acts on the rows where that is expected to pay.
+    Unless `rate` is given, new costs at `predict` move the share to the one that would have paid on the held-out rows.
+    Costs that differ per row or that `fit` did not have, and a changed `base_rate`, set the share afresh: it acts on
+    the rows where that is expected to pay.
 
     Parameters
     ----------
@@ -408,6 +221,7 @@ class CSRateClassifier(DecisionRule):
     """
 
     cut_: float | None
+    risk_quantiles_: Array | None = None  # of the held-out rows, if the share can follow new prices
 
     def __init__(
         self,
@@ -419,7 +233,7 @@ class CSRateClassifier(DecisionRule):
         base_rate: Any = None,
         pos_label: Any = None,
         random_state: Any = None,
-        loss: BaseMetric | None = None,
+        loss: Pricing = None,
         tp_cost: ArrayLike = 0.0,
         tn_cost: ArrayLike = 0.0,
         fn_cost: ArrayLike = 0.0,
@@ -448,58 +262,68 @@ class CSRateClassifier(DecisionRule):
     def _learn_rule(self, X: Any, events: Array, costs: Parameters, params: Parameters) -> None:
         self.rate_given_ = self.rate is not None
         self.cut_ = None
+        self.risk_quantiles_ = None
         if self.rate is not None:
             check_number(self.rate, "rate", "[0, 1]")
         elif self._from_costs():
-            self._check_gives_risks()
+            check_known_beforehand(self.loss_, costs, events)
         can_decide = self.rate_given_ or not self._from_costs() or self._has_costs(costs)
         rows, score = self._learn_risks(X, events, params, learns_cut=can_decide)
         weight = self._live_weight(events, params["sample_weight"])
         if self.rate is not None:
-            self._set_rate(float(self.rate), score, None if weight is None else weight[rows])
-        elif can_decide:
+            self.decision_ = float(self.rate)
+            self.cut_ = cut_for_rate(score, self.decision_, None if weight is None else weight[rows])
+            return
+        if self._from_costs():
+            self._check_gives_risks()
+        if can_decide:
             self._learn_rate(self._bind(events, costs, weight), rows, score, X)
-
-    def _set_rate(self, rate: float, score: Array, weight: Array | None) -> None:
-        self.decision_ = rate
-        self.cut_ = _cut_below(lowest_selected(score, rate, weight), score, weight)
 
     def _learn_rate(self, loss: Loss, rows: Array, score: Array, X: Any) -> None:
         cells = loss.costs
         if self._from_costs() and not cells.per_row and cells.fn < cells.tp and cells.fp < cells.tn:
             return  # acting pays at low risks only
         held_out = loss.take(rows)
-        rate = float(held_out.rate(score))
-        self._set_rate(rate, score, held_out.weight)
-        score = self._live_score(X)
-        if _loses(loss, score >= lowest_selected(score, rate, loss.weight)):
-            best = score >= loss.best_cut(score)[0]
-            self._set_rate(float(np.average(best, weights=loss.weight)), score, loss.weight)
+        if self._from_costs() and break_even(cells) is not None:
+            self.risk_quantiles_ = np.quantile(score, LEVELS, weights=held_out.weight, method="inverted_cdf")
+        own_score = self._score_as_fitted(X)
+        rate, self.fallback_ = guarded_rate(loss, own_score, float(held_out.rate(score)))
+        self.decision_ = rate
+        if self.fallback_ is None:
+            self.cut_ = cut_for_rate(score, rate, held_out.weight)
+        else:
+            self.cut_ = cut_for_rate(own_score, rate, loss.weight)
 
-    def _can_rank(self, score: Array, rate: float) -> bool:
-        n = len(score)
-        if n == 0 or score.min() == score.max():
-            return False
-        if self.rate_given_:
-            return rate * n >= 1 - 1e-9
-        return n >= 30 and min(rate, 1 - rate) * n >= 5
-
-    def _apply(self, score: Array, decision: float) -> Array:
-        if self.cut_ is None:  # with no cut to fall back on, every tied row is taken
-            top = math.ceil(decision * len(score) * (1 - 1e-12))
+    def _top(self, score: Array, rate: Any, cut: float | None) -> Array:
+        if cut is None:  # with no cut to fall back on, every tied row is taken
+            top = math.ceil(rate * len(score) * (1 - 1e-12))
             return score >= (np.sort(score)[-top] if top else np.inf)
-        return score >= (lowest_selected(score, decision) if self._can_rank(score, decision) else self.cut_)
+        return score >= (lowest_selected(score, rate) if can_rank(score, rate, self.rate_given_) else cut)
+
+    def _acts(self, X: Any, call: Parameters) -> Array:
+        if self.rate_given_ or not self._from_costs():
+            return self._top(self._score_as_fitted(X), self.decision_, self.cut_)
+        risk, costs = self._risks_and_costs(X, call)
+        if self.decision_ is None or self.per_row_params_ or self._live_shares() != self.decided_for_:
+            return bayes_acts(risk, costs)
+        before = break_even(self.loss_.costs(self.loss_params_))
+        now = break_even(costs)
+        if now is not None and now == before:
+            return self._top(risk, self.decision_, self.cut_)
+        if now is None or before is None or self.risk_quantiles_ is None or self.cut_ is None:
+            return bayes_acts(risk, costs)
+        shares = [share_above(self.risk_quantiles_, threshold) for threshold in (now, before)]
+        cut = stretched(now, before, float(np.clip(self.cut_, 0, 1)))
+        return self._top(risk, stretched(shares[0], shares[1], self.decision_), cut)
 
     def _for_predict(self, parameters: Parameters) -> Parameters:
         return {} if getattr(self, "rate_given_", self.rate is not None) else super()._for_predict(parameters)
 
-    def _acts(self, X: Any, call: Parameters) -> Array:
-        if not self.rate_given_ or self.decision_ is None:
-            return super()._acts(X, call)
-        if call:
+    def _check_can_change(self, call: Parameters) -> None:
+        if not self.rate_given_:
+            super()._check_can_change(call)
+        elif call:
             raise UnsupportedError(
                 f"rate is given, so predict cannot use {sorted(call)}. To rank by money under a limit, pass "
                 "decisions.expected_gain to decisions.select."
             )
-        fitted_shares = None if self.decided_for_ is None else np.array(self.decided_for_)
-        return self._apply(self._shifted(self._event_score(self.estimator_, X), fitted_shares), self.decision_)

@@ -26,7 +26,13 @@ from sklearn.svm import LinearSVC
 
 from empulse_nb.datasets import load_german_credit
 from empulse_nb.metrics import Cost, CostMatrix, Metric, auepc_score, empb_score, empcs_score, max_profit_score
-from empulse_nb.models import CSLogitClassifier, CSRateClassifier, CSThresholdClassifier, WithCostColumns
+from empulse_nb.models import (
+    CSLogitClassifier,
+    CSRateClassifier,
+    CSThresholdClassifier,
+    RobustCSClassifier,
+    WithCostColumns,
+)
 from empulse_nb.models.wrappers.calibration import Platt
 from empulse_nb.models.wrappers.decision_rules import lowest_selected
 from empulse_nb.rows.folds import stratified_folds
@@ -311,3 +317,62 @@ def test_a_cost_trained_model_predicts_without_its_dropped_column():
     model = WithCostColumns(CSLogitClassifier(fp_cost=2), {"fn_cost": "amount"}, drop=True).fit(TABLE, Y)
     assert np.array_equal(model.predict(TABLE.drop(columns="amount")), model.predict(TABLE))
     assert "amount" in TABLE
+
+
+@RULES
+@pytest.mark.parametrize("rows", [slice(None), X[:, 0] > 0, slice(9)], ids=["all", "drifted", "few"])
+@pytest.mark.parametrize("calibrator", ["sigmoid", "isotonic"])
+def test_a_hair_in_a_price_changes_no_decision(rule, rows, calibrator):
+    model = rule(LogisticRegression(), calibrator=calibrator, fp_cost=1.1, fn_cost=3.07).fit(X, Y)
+    for price in (3.07, 3.07 + 1e-9, 3.07 - 1e-9):
+        assert np.array_equal(model.predict(X[rows], fn_cost=price), model.predict(X[rows]))
+
+
+@pytest.mark.parametrize("price", [0.2, 1, 8, 1000])
+def test_new_prices_set_the_share_that_would_have_paid_in_training(price):
+    model = CSRateClassifier(FROZEN, fp_cost=1, fn_cost=3).fit(X, Y)
+    pays = model.predict_risk(X) >= 1 / (1 + price)
+    for rows in (X, X[X[:, 0] > 0]):
+        assert model.predict(rows, fn_cost=price).mean() == approx(pays.mean(), abs=0.02)
+    assert np.array_equal(model.predict(X[:9], fn_cost=price), pays[:9])
+
+
+@pytest.mark.parametrize("rule, loss", [(CSRateClassifier, None), (CSThresholdClassifier, max_profit_score)])
+def test_a_rule_says_when_it_fell_back(rule, loss):
+    """The one fold holds out the first half, where the clue works. In the larger rest it points the other way."""
+    clue = np.tile([0.0, 1.0], 150)[:, None]
+    y = np.where(np.arange(300) < 100, clue[:, 0], (1 - clue[:, 0]) * (np.arange(300) % 4 == 0))
+    half = np.arange(100)
+    fixed = FixedLogit()
+    model = rule(fixed, loss=loss, cv=[(half + 100, half)], fp_cost=2, fn_cost=1).fit(clue, y)
+    assert model.fallback_ == "best cut" and not model.predict(clue).any()
+    assert RobustCSClassifier(model).fit(clue, y).fallback_ == WithCostColumns(model, {}).fit(clue, y).fallback_
+    assert RobustCSClassifier(model).fit(clue, y).fallback_ == "best cut"
+    assert model.set_params(cv=3).fit(clue, clue[:, 0]).fallback_ is None
+
+
+class FixedLogit(LogisticRegression):
+    def decision_function(self, X):
+        return X[:, 0]
+
+
+def test_a_cost_that_gives_the_label_away_decides_nothing():
+    leak = AMOUNT * Y
+    table = TABLE.assign(amount=leak)
+    threshold = CSThresholdClassifier(FROZEN, fp_cost=2)
+    rule = CSThresholdClassifier(LogisticRegression(), fp_cost=2)
+    trained = CSLogitClassifier(fp_cost=2)
+    for call in [
+        lambda: threshold.fit(X, Y, fn_cost=leak).score(X, Y, fn_cost=leak),
+        lambda: CSRateClassifier(FROZEN, fp_cost=2).fit(X, Y, fn_cost=leak),
+        lambda: RobustCSClassifier(threshold).fit(X, Y, fn_cost=leak).score(X, Y, fn_cost=leak),
+        lambda: WithCostColumns(rule, {"fn_cost": "amount"}, drop=True).fit(table, Y),
+        lambda: WithCostColumns(rule, {"fn_cost": "amount"}).fit(TABLE, Y).score(table, Y),
+        lambda: WithCostColumns(trained, {"fn_cost": "amount"}).fit(table, Y),
+    ]:
+        with pytest.raises(ValueError, match=r"fn_cost.*gives the label away"):
+            call()
+    hidden = WithCostColumns(trained, {"fn_cost": "amount"}, drop=True)
+    assert hidden.fit(table, Y).score(table, Y) == approx(hidden.fit(TABLE, Y).score(TABLE, Y))
+    given_rate = CSRateClassifier(FROZEN, rate=0.2, fp_cost=2).fit(X, Y, fn_cost=leak)
+    assert given_rate.score(X, Y, fn_cost=leak) == approx(given_rate.score(X, Y, fn_cost=AMOUNT))

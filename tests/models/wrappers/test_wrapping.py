@@ -2,6 +2,7 @@
 
 import pickle
 
+import imblearn.pipeline
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 import xgboost
 from catboost import CatBoostClassifier
 from conformance import AMOUNT, X, Y
+from imblearn.under_sampling import RandomUnderSampler
 from pytest import approx
 from scipy import sparse
 from scipy.special import expit, softmax
@@ -25,7 +27,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from empulse_nb import models as m
 from empulse_nb.metrics import max_profit_score
-from empulse_nb.models.wrappers.calibration import Platt, TemperatureScaling, class_probabilities
+from empulse_nb.models.wrappers.calibration import Platt, TemperatureScaling
 
 COSTS = {"fp_cost": 1.0, "fn_cost": 5.0}
 TABLE = pd.DataFrame(X, columns=list("abcde"))
@@ -97,10 +99,32 @@ def test_catboost_s_own_order_of_classes():
     "inner, cause",
     [(xgb(scale_pos_weight=9), "scale_pos_weight"), (cat(class_weights=[1, 9]), "class_weights")],
 )
-def test_class_weights_are_calibrated_away_unless_the_user_objects(inner, cause):
+def test_class_weights_are_calibrated_away_or_refused(inner, cause):
     assert threshold(inner).fit(X, Y).predict_risk(X).mean() == approx(Y.mean(), abs=0.08)
-    with pytest.warns(UserWarning, match=cause):
-        assert not hasattr(threshold(inner, calibrator=None).fit(X, Y), "predict_risk")
+    with pytest.raises(ValueError, match=cause):
+        threshold(inner, calibrator=None).fit(X, Y)
+
+
+@RULES
+@pytest.mark.parametrize(
+    "inner, cause",
+    [
+        (make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced")), "class_weight"),
+        (FrozenEstimator(GridSearchCV(LogisticRegression(), {"class_weight": [{1: 9}]}).fit(X, Y)), "class_weight"),
+        (GridSearchCV(LogisticRegression(), {"class_weight": ["balanced"]}, cv=2), "class_weight"),
+        (
+            imblearn.pipeline.make_pipeline(RandomUnderSampler(random_state=0), LogisticRegression()),
+            "RandomUnderSampler",
+        ),
+        (m.CSLogitClassifier(), "trained on costs"),
+        (m.BiasReweighingClassifier(LogisticRegression()), "BiasReweighingClassifier"),
+    ],
+)
+def test_shifted_probabilities_decide_only_as_a_ranking(rule, inner, cause):
+    with pytest.raises(ValueError, match=f"{cause}.*calibrator"):
+        rule(inner, calibrator=None, **COSTS).fit(X, Y)
+    ranking = rule(inner, calibrator=None, loss=max_profit_score, **COSTS).fit(X, Y)
+    assert ranking.predict(X).any() and not hasattr(ranking, "predict_risk")
 
 
 @each_wrapper
@@ -255,9 +279,8 @@ def test_temperature_scaling_of_two_classes_is_platt_scaling():
     assert TemperatureScaling().fit(proba, Y, AMOUNT).predict(proba)[:, 1] == approx(expected, abs=1e-4)
 
 
-def test_a_class_that_a_fold_lacks_gets_a_column_of_zeros():
-    proba = class_probabilities(LogisticRegression().fit(X, 2 * Y), X, 3)
-    assert not proba[:, 1].any()
+def test_temperature_scaling_of_a_class_that_no_row_has():
+    proba = np.insert(LogisticRegression().fit(X, Y).predict_proba(X), 1, 0, axis=1)
     assert TemperatureScaling().fit(proba, 2 * Y).predict(proba).mean(axis=0) == approx([0.7, 0, 0.3], abs=0.04)
 
 
