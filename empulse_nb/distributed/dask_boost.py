@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import Future as Outcome
 from concurrent.futures import wait
+from functools import partial
 from threading import Thread
 from time import sleep
 from typing import Any
@@ -18,16 +19,27 @@ from dask import is_dask_collection
 from dask.distributed import Future, get_client
 from scipy import sparse
 
-from .dask_classifier import DaskClassifier, Table, as_table
-from .partitions import Part, align, as_array, each, fetch, present, total
-from ..models.boosting.backend import Backend, Rows, Sample, as_rows, least_loss, plain_plan
-from ..models.boosting.csboost import BOOST_DOCS, CSBoostClassifier
+from .dask_classifier import DaskClassifier, Table, as_table, cluster_cut
+from .partitions import Part, as_array, each, fetch, present, total
+from empulse_nb.models.boosting.backend import (
+    NO_MONEY,
+    Backend,
+    Rows,
+    Sample,
+    as_rows,
+    least_loss,
+    plain_plan,
+    stop_if_asked,
+)
+from ..models.boosting.csboost import BOOST_DOCS, CSBoostClassifier, booster_cut
 from ..models.boosting.libraries import CatBoost, LightGBM, backend_of
 from ..models.boosting.objective import stake_lost
+from ..models.core.guard import Guarded
+from ..objectives.loss import Loss
 from ..plumbing.arrays import Array
 from ..plumbing.checks import UnsupportedError, as_random_state
 from ..plumbing.docstrings import shared_docs
-from ..rows.folds import read_groups
+from ..rows.folds import independent_units
 from ..rows.frames import select_rows
 from ..tables.booster_input import FeatureReader, holds_plain_numbers
 
@@ -154,20 +166,7 @@ def _hashes_of_rows(table: Table) -> list[Future]:
     return each(_random_hashes, table.parts, range(len(table.parts)))
 
 
-# %% ../../nbs/21_distributed/04_dask_boost.ipynb #68b3e09b
-def _group_hashes(columns: dict[str, Any]) -> Array:
-    groups = columns["groups"]
-    read_groups(groups, len(groups))  # it refuses gaps
-    if np.ndim(columns["sample_weight"]):
-        groups = groups[columns["sample_weight"] > 0]
-    return pd.util.hash_array(groups.astype(float) if groups.dtype.kind in "biuf" else groups.astype(object))
-
-
-def _hashes_of_groups(X: Any, groups: Any, sample_weight: Any) -> list[Future]:
-    hashes = each(_group_hashes, align("X", X, {"groups": groups, "sample_weight": sample_weight}).columns)
-    return [future for future, size in zip(hashes, fetch(len, hashes)) if size]
-
-
+# %% ../../nbs/21_distributed/04_dask_boost.ipynb #4590f08f
 def _side(part: Part, hashes: Array, seed: int, share: float, held: bool) -> Part | None:
     lot = pd.util.hash_array(hashes.astype(np.uint64) ^ np.uint64(seed)) / 2.0**64
     rows = np.flatnonzero((lot < share) == held)
@@ -184,32 +183,11 @@ def _split(table: Table, hashes: list[Future], share: float, seed: int) -> list[
     return tables
 
 
-# %% ../../nbs/21_distributed/04_dask_boost.ipynb #646e2b40
+# %% ../../nbs/21_distributed/04_dask_boost.ipynb #d666a1d1
 def _margins(part: Part, booster: Any) -> Array:
     return backend_of(booster).margin(booster, part.data).astype(float)
 
 
-def _largest_size(margin: Array) -> float:
-    return float(np.abs(margin).max())
-
-
-def _gains_between(part: Part, margin: Array, cuts: Array) -> Array:
-    highest_cut_passed = cuts.searchsorted(margin) - 1
-    return np.bincount(highest_cut_passed, part.loss.weighted_gain, len(cuts))
-
-
-def _safe_cut(table: Table, booster: Any) -> float:
-    margins = each(_margins, table.parts, booster=booster)
-    cuts = np.arange(-500, 501) / 500 * (max(fetch(_largest_size, margins)) + 1)
-    earned = total(_gains_between, table.parts, margins, cuts=cuts)[::-1].cumsum()[::-1]
-    blanket = max(earned[0], 0.0)
-    if earned[cuts == 0].item() >= blanket:
-        return 0.0
-    best = np.flatnonzero(earned == earned.max())
-    return float(cuts[best[len(best) // 2]])
-
-
-# %% ../../nbs/21_distributed/04_dask_boost.ipynb #d666a1d1
 def _total_least_loss(part: Part) -> Array:
     return np.array(part.loss.n_samples * least_loss(part.loss))
 
@@ -234,8 +212,8 @@ def _train(backend: Backend, train: Table, watched: list[Table], n_features: int
 
 
 # %% ../../nbs/21_distributed/04_dask_boost.ipynb #003a9b35
-def _check_can_distribute(model: CSBoostClassifier, fit_params: dict[str, Any]) -> None:
-    backend = model._backend(fit_params)
+def _check_can_distribute(model: CSBoostClassifier, backend: Backend) -> None:
+    fit_params = backend.fit_params
     if isinstance(backend, CatBoost):
         raise UnsupportedError("CatBoost cannot train on Dask. Pass an XGBClassifier or LGBMClassifier, or None.")
     if model.cv is not None:
@@ -295,23 +273,20 @@ class DaskCSBoostClassifier(DaskClassifier, CSBoostClassifier):
                 "Use Cost, Savings or LogCost, or a strategy that defines prepare_boost_objective."
             )
 
-    def _read_input(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, fit_params: dict[str, Any], call: dict[str, Any]
-    ) -> Sample:
+    def _read_sample(self, backend: Backend, X: Any, y: Any, weight: Any, groups: Any, call: dict[str, Any]) -> Sample:
         if not is_dask_collection(X):
-            return super()._read_input(X, y, sample_weight, groups, fit_params, call)
-        _check_can_distribute(self, fit_params)
-        _, table = self._start_fit(X, y, sample_weight, call)
-        needs_groups = groups is not None and self.validation_fraction is not None
-        return Sample(None, table, groups=_hashes_of_groups(X, groups, sample_weight) if needs_groups else None)
+            return super()._read_sample(backend, X, y, weight, groups, call)
+        _check_can_distribute(self, backend)
+        table: Any = self._read_table(X, y, weight, groups, call)
+        return Sample(None, table)
 
-    def _read_eval_set(self, X: Any, y: Any, own: dict[str, Any], row_start: str) -> Sample:
+    def _read_eval_set(self, backend: Backend, X: Any, y: Any, own: dict[str, Any]) -> Sample:
         if not is_dask_collection(X):
-            return super()._read_eval_set(X, y, own, row_start)
+            return super()._read_eval_set(backend, X, y, own)
         self._read_columns(X, reset=False)
         table: Any = as_table(self._new_parts(X, y, own, "eval_set", self._as_local()._read_features))
         if not table.totals.size:
-            raise ValueError("eval_set has no money at stake: both decisions cost the same. Check its costs.")
+            raise ValueError(NO_MONEY)
         return Sample(None, table)
 
     def _boost(self, backend: Backend, sample: Sample, watched: list[Sample]) -> None:
@@ -325,12 +300,17 @@ class DaskCSBoostClassifier(DaskClassifier, CSBoostClassifier):
         backend.expect(reader)
         whole, *sets = (table._replace(parts=each(_read_part, table.parts, reader=reader)) for table in tables)
         train = whole
-        if self.validation_fraction is not None:
-            hashes = _hashes_of_rows(whole) if sample.groups is None else sample.groups
+        if stop_if_asked(backend, self.validation_fraction, self.cv):
+            hashes = whole.groups or _hashes_of_rows(whole)
             seed = as_random_state(self.random_state).randint(2**31)
-            train, held = _split(whole, hashes, self.validation_fraction, seed)
+            train, held = _split(whole, hashes, self.validation_fraction or 0, seed)
             sets.append(held)
         validation_loss = _train(backend, train, sets, self.n_features_in_)
         booster = backend.finish(backend.missing_start)
-        cut = _safe_cut(whole, booster)
+        repeatable = not backend.continues
+
+        def local_guard(X: Any, loss: Loss, groups: Array | None) -> Guarded:
+            return booster_cut(booster, Sample(X, loss, units=independent_units(X, loss.gain > 0, groups)), repeatable)
+
+        cut, self.fallback_ = cluster_cut(whole, self.n_features_in_, partial(_margins, booster=booster), local_guard)
         self._keep(backend.finish(-cut) if cut else booster, reader, validation_loss)

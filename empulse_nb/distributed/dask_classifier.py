@@ -5,29 +5,58 @@
 # %% ../../nbs/21_distributed/02_dask_classifier.ipynb #edf66156
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 from dask import delayed, is_dask_collection
 from dask.distributed import Future
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .partitions import Part, align, as_array, bind, fetch, header_of, label_sample, pieces, total
+from empulse_nb.distributed.partitions import (
+    Part,
+    align,
+    as_array,
+    bind,
+    each,
+    fetch,
+    header_of,
+    label_sample,
+    on_one_worker,
+    pieces,
+    total,
+    worker_room,
+)
+from ..metrics.expected_cost import loss_from_gains
 from ..metrics.metric import BaseMetric
+from ..metrics.pricing import table_event
 from ..models.boosting.objective import Stakes, stakes_of
 from ..models.core.classifier import CostClassifier, read_target
 from ..models.core.consumer import COST_NAMES, given
+from ..models.core.guard import Guarded, safe_cut
 from ..objectives.loss import Loss
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import UnsupportedError
 from ..plumbing.docstrings import shared_docs
+from ..rows.folds import read_groups
 
 # %% auto #0
-__all__ = ["Table", "rowless", "as_table", "DaskTraining", "DaskClassifier"]
+__all__ = [
+    "SHORT_TABLE",
+    "LocalGuard",
+    "N_BINS",
+    "Table",
+    "rowless",
+    "as_table",
+    "stacked",
+    "cluster_cut",
+    "DaskClassifier",
+]
 
 
 # %% ../../nbs/21_distributed/02_dask_classifier.ipynb #6e6960c2
@@ -39,6 +68,7 @@ class Table(NamedTuple):
     stakes: list[Stakes]
     scale: float  # the mean stake, over all rows
     loss: Loss  # on no rows
+    groups: list[Future] | None = None  # for each part, a hash of each row's group
 
     @property
     def totals(self) -> Stakes:
@@ -78,63 +108,63 @@ def _by_symbol(metric: BaseMetric, parameters: Parameters) -> dict[str, Any]:
     return {symbol: value if np.ndim(value) else checked[symbol] for symbol, value in zip(checked, parameters.values())}
 
 
-# %% ../../nbs/21_distributed/02_dask_classifier.ipynb #55b1e530
-class DaskTraining(CostClassifier):
-    """Reads Dask collections into a `Table`, which `_fit` then gets in place of a loss."""
+# %% ../../nbs/21_distributed/02_dask_classifier.ipynb #0fe30e92
+def _group_hashes(columns: dict[str, Any]) -> Array:
+    groups = columns["groups"]
+    read_groups(groups, len(groups))  # it refuses gaps
+    if np.ndim(columns["sample_weight"]):
+        groups = groups[columns["sample_weight"] > 0]
+    return pd.util.hash_array(groups.astype(float) if groups.dtype.kind in "biuf" else groups.astype(object))
 
-    local_class: ClassVar[type[CostClassifier]]
 
-    def _as_local(self) -> CostClassifier:
-        model = copy(self)
-        model.__class__ = self.local_class
-        return model
+def _hashes_of_groups(X: Any, groups: Any, sample_weight: Any) -> list[Future]:
+    hashes = each(_group_hashes, align("X", X, {"groups": groups, "sample_weight": sample_weight}).columns)
+    return [future for future, size in zip(hashes, fetch(len, hashes)) if size]
 
-    def _check_loss(self) -> None:
-        if self._metric().empty_loss.ranking:
-            raise UnsupportedError(
-                f"The loss's strategy, {self._metric().strategy}, ranks all rows against each other, and a partition "
-                "sees only its own. Train on Cost, Savings or LogCost; evaluate can still report this metric."
-            )
 
-    def _read_columns(self, X: Any, reset: bool) -> None:
-        validate_data(self, header_of(X, "X"), reset=reset, skip_check_array=True)
+# %% ../../nbs/21_distributed/02_dask_classifier.ipynb #7584abb1
+SHORT_TABLE = 32_000  # rows
+LocalGuard = Callable[[Any, Loss, Array | None], Guarded]  # of the features, the loss and the groups
 
-    def _read_classes(self, labels: Array) -> None:
-        if self.per_row_params_:  # the client cannot see whether these costs treat both labels alike
-            _, self.classes_, self.pos_label_ = read_target(labels, len(labels), self._pos_label())
-            self.event_assumed_ = False
-        else:
-            self._read_events(labels, len(labels), self.loss_params_)
 
-    def _start_fit(self, X: Any, y: Any, sample_weight: Any, call: Parameters) -> tuple[Any, Any]:
-        if not is_dask_collection(X):
-            return super()._start_fit(X, y, sample_weight, call)
-        self._check_loss()
-        self._read_columns(X, reset=True)
-        self.loss_ = self._metric()
-        own = {name: getattr(self, name) for name in COST_NAMES}
-        own = {name: cost for name, cost in own.items() if np.ndim(cost) or cost != 0}
-        parameters = _by_symbol(self.loss_, own) | _by_symbol(self.loss_, call)
-        self._remember(parameters)
-        aligned = align("X", X, parameters | {"y_true": y, "sample_weight": sample_weight})
-        self._read_classes(label_sample(aligned))
-        table = as_table(bind(aligned, self.loss_, self.pos_label_, self._as_local()._read_features))
-        self._note_constant(table.totals.acting > 0, table.totals.acting < table.totals.size)
-        return None, table
+def stacked(tables: Sequence[Any]) -> Any:
+    """Arrays, frames or sparse matrices, one below the other."""
+    if sparse.issparse(tables[0]):
+        return sparse.vstack(tables, format="csr")
+    return pd.concat(tables, ignore_index=True) if isinstance(tables[0], pd.DataFrame) else np.concatenate(tables)
 
-    def _new_parts(self, X: Any, y: Any, call: Parameters, method: str, read: Callable[[Any], Any]) -> list[Future]:
-        """Parts for rows other than those of training, with the costs of the `call` over the remembered ones."""
-        costs = given(call)
-        columns = {"y_true": y, "sample_weight": costs.pop("sample_weight", None)}
-        if any(np.ndim(cost) for cost in costs.values()):
-            self._check_event_known(method)
-        parameters = self._recall(_stand_ins(costs), 0, method) | _by_symbol(self.loss_, costs)
-        aligned = align("X", X, parameters | columns)
-        if not set(label_sample(aligned).tolist()) <= set(self.classes_.tolist()):
-            raise ValueError(
-                f"{method} got labels other than {self.classes_}. Use those that the model was trained on."
-            )
-        return bind(aligned, self.loss_, self.pos_label_, read)
+
+def _guard_here(local_guard: LocalGuard, parts: Sequence[Part], hashes: Sequence[Array] | None) -> Guarded:
+    loss = parts[0].loss.joined([part.loss for part in parts[1:]])
+    groups = None if hashes is None else read_groups(np.concatenate(hashes), len(loss.y))
+    return local_guard(stacked([part.data for part in parts]), loss, groups)
+
+
+# %% ../../nbs/21_distributed/02_dask_classifier.ipynb #7830f2fd
+N_BINS = 2000  # on each side of 0
+
+
+def _largest_size(margin: Array) -> float:
+    return float(np.abs(margin).max())
+
+
+def _binned_gains(part: Part, margin: Array, width: float) -> Array:
+    upper_edge = np.ceil(margin / width).clip(1 - N_BINS, N_BINS)
+    return np.bincount(upper_edge.astype(int) + N_BINS - 1, part.loss.weighted_gain, minlength=2 * N_BINS)
+
+
+def cluster_cut(table: Table, n_columns: int, margins_of: Callable[[Part], Array], local_guard: LocalGuard) -> Guarded:
+    """The margin above which to act: by the `local_guard` on a short table, and else by `safe_cut`."""
+    n_numbers = sum(table.sizes) * n_columns
+    is_short = sum(table.sizes) <= SHORT_TABLE or table.totals.effective_rows < 5 * n_columns
+    if is_short and n_numbers <= worker_room():
+        return on_one_worker(_guard_here, n_numbers, local_guard, table.parts, table.groups).result()
+    margins = each(margins_of, table.parts)
+    reach = 1 + max(fetch(_largest_size, margins))
+    gains = total(_binned_gains, table.parts, margins, width=reach / N_BINS)
+    centres = (np.arange(-N_BINS, N_BINS) + 0.5) * reach / N_BINS
+    cut, fallback = safe_cut(loss_from_gains(gains), centres)
+    return Guarded(float(np.clip(cut, -reach, reach)), fallback)
 
 
 # %% ../../nbs/21_distributed/02_dask_classifier.ipynb #8ccf530b
@@ -169,8 +199,64 @@ _FEATURES = """
 
 
 @shared_docs(features=_FEATURES)
-class DaskClassifier(DaskTraining):
+class DaskClassifier(CostClassifier):
     """Makes `local_class` work on Dask collections. Put it first among the base classes."""
+
+    local_class: ClassVar[type[CostClassifier]]
+
+    def _as_local(self) -> CostClassifier:
+        model = copy(self)
+        model.__class__ = self.local_class
+        return model
+
+    def _check_loss(self) -> None:
+        if self._metric().empty_loss.ranking:
+            raise UnsupportedError(
+                f"The loss's strategy, {self._metric().strategy}, ranks all rows against each other, and a partition "
+                "sees only its own. Train on Cost, Savings or LogCost; evaluate can still report this metric."
+            )
+
+    def _read_columns(self, X: Any, reset: bool) -> None:
+        validate_data(self, header_of(X, "X"), reset=reset, skip_check_array=True)
+
+    def _read_classes(self, labels: Array) -> None:
+        if self.per_row_params_:  # the client cannot see whether these costs treat both labels alike
+            costs = self._table()
+            event = self._pos_label() if costs is None else table_event(costs, self._pos_label())
+            _, self.classes_, self.pos_label_ = read_target(labels, len(labels), event)
+            self.event_assumed_ = False
+        else:
+            self._read_events(labels, len(labels), self.loss_params_)
+
+    def _read_table(self, X: Any, y: Any, sample_weight: Any, groups: Any, call: Parameters) -> Table:
+        """What `_start_fit` does for data in memory."""
+        self._check_loss()
+        self._read_columns(X, reset=True)
+        self.loss_ = self._metric()
+        self.fallback_ = None
+        own = {name: getattr(self, name) for name in COST_NAMES}
+        own = {name: cost for name, cost in own.items() if np.ndim(cost) or cost != 0}
+        parameters = _by_symbol(self.loss_, own) | _by_symbol(self.loss_, call)
+        self._remember(parameters)
+        aligned = align("X", X, parameters | {"y_true": y, "sample_weight": sample_weight})
+        self._read_classes(label_sample(aligned))
+        table = as_table(bind(aligned, self.loss_, self.pos_label_, self._as_local()._read_features))
+        self._note_constant(table.totals.acting > 0, table.totals.acting < table.totals.size)
+        return table if groups is None else table._replace(groups=_hashes_of_groups(X, groups, sample_weight))
+
+    def _new_parts(self, X: Any, y: Any, call: Parameters, method: str, read: Callable[[Any], Any]) -> list[Future]:
+        """Parts for rows other than those of training, with the costs of the `call` over the remembered ones."""
+        costs = given(call)
+        columns = {"y_true": y, "sample_weight": costs.pop("sample_weight", None)}
+        if any(np.ndim(cost) for cost in costs.values()):
+            self._check_event_known(method)
+        parameters = self._recall(_stand_ins(costs), 0, method) | _by_symbol(self.loss_, costs)
+        aligned = align("X", X, parameters | columns)
+        if not set(label_sample(aligned).tolist()) <= set(self.classes_.tolist()):
+            raise ValueError(
+                f"{method} got labels other than {self.classes_}. Use those that the model was trained on."
+            )
+        return bind(aligned, self.loss_, self.pos_label_, read)
 
     def to_local(self) -> Any:
         """Give the fitted model as an instance of the ordinary class.

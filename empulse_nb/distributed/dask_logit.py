@@ -8,30 +8,31 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial, wraps
 from typing import Any, Self
 
 import numpy as np
+from dask import is_dask_collection
 from dask.distributed import Future
 from dask.sizeof import sizeof
 from scipy.optimize import OptimizeResult
 
-from .dask_classifier import DaskClassifier, Table
+from .dask_classifier import SHORT_TABLE, DaskClassifier, Table, cluster_cut
 from .partitions import Part, each, fetch, on_one_worker, total, worker_room
-from ..metrics.expected_cost import loss_from_gains
-from ..models.core.guard import safe_cut
-from ..models.linear.logit import LOGIT_DOCS, CSLogitClassifier, loses_on_new_rows
-from ..objectives.logit_objective import Design, LinearObjective, LogitObjective, linear_objective
+from ..models.core.consumer import atomic, given
+from ..models.core.guard import Guarded
+from ..models.linear.logit import LOGIT_DOCS, CSLogitClassifier
+from ..objectives.logit_objective import Design, LinearObjective, LogitObjective
 from ..objectives.loss import Loss
 from ..objectives.penalty import ElasticNetPenalty
 from ..objectives.subsample import Subsampler
-from ..optimizers import LBFGSBOptimizer
-from ..optimizers.starts import SMALL_WEIGHTS, Descent, multi_start, staged_descent
+from ..optimizers.starts import Descent, multi_start, staged_descent
 from ..plumbing.arrays import Array
-from ..plumbing.checks import UnsupportedError, warn
+from ..plumbing.checks import UnsupportedError
 from ..plumbing.docstrings import shared_docs
 
 # %% auto #0
-__all__ = ["N_BINS", "ClusterObjective", "DaskCSLogitClassifier"]
+__all__ = ["ClusterObjective", "DaskCSLogitClassifier"]
 
 # %% ../../nbs/21_distributed/03_dask_logit.ipynb #a53d3b55
 sizeof.register(Design, lambda design: design.X.nbytes)
@@ -130,7 +131,7 @@ class ClusterObjective(LogitObjective):
         return _cluster_descent(self, run, max_iter, tolerance)
 
 
-# %% ../../nbs/21_distributed/03_dask_logit.ipynb #513ba749
+# %% ../../nbs/21_distributed/03_dask_logit.ipynb #0dcf0a23
 def _cluster_multi_start(objective: ClusterObjective, run: Descent, max_iter: int, tolerance: float) -> OptimizeResult:
     n_weights = objective.columns.shape[1]
     most_rows = max(150 * n_weights, 2**21 // n_weights)
@@ -144,7 +145,7 @@ def _cluster_multi_start(objective: ClusterObjective, run: Descent, max_iter: in
 
 def _cluster_descent(whole: ClusterObjective, run: Descent, max_iter: int, tolerance: float) -> OptimizeResult:
     rows_on_a_worker = min(2**25, worker_room() / 2) / whole.columns.shape[1]
-    if whole.n_rows <= min(rows_on_a_worker, 32_000):  # then the search is that of one process
+    if whole.n_rows <= min(rows_on_a_worker, SHORT_TABLE):  # then the search is that of one process
         return whole.gathered(staged_descent, run, max_iter, tolerance)
 
     def run_anywhere(objective: ClusterObjective, *settings: Any) -> OptimizeResult:
@@ -158,54 +159,11 @@ def _cluster_descent(whole: ClusterObjective, run: Descent, max_iter: int, toler
     return staged_descent(whole, run_anywhere, max_iter, tolerance, search, subsampler_of=lambda objective: objective)
 
 
-# %% ../../nbs/21_distributed/03_dask_logit.ipynb #cdc8a9b8
-N_BINS = 2000  # on each side of 0
-
-
+# %% ../../nbs/21_distributed/03_dask_logit.ipynb #1b6df773
 def _margins(part: Part, weights: Array, intercept: bool) -> Array:
     return Design(part.data, intercept).margins(weights)
 
 
-def _largest_margin(part: Part, **model: Any) -> float:
-    return float(np.abs(_margins(part, **model)[part.loss.weighted_gain != 0]).max(initial=0))
-
-
-def _binned_gains(part: Part, width: float, **model: Any) -> Array:
-    upper_edge = np.ceil(_margins(part, **model) / width).clip(1 - N_BINS, N_BINS)
-    return np.bincount(upper_edge.astype(int) + N_BINS - 1, part.loss.weighted_gain, minlength=2 * N_BINS)
-
-
-def _cluster_cut(table: Table, **model: Any) -> float:
-    """`safe_cut` for the linear model with these `weights` and `intercept`."""
-    width = (1 + max(fetch(_largest_margin, table.parts, **model))) / N_BINS
-    gains = total(_binned_gains, table.parts, width=width, **model)
-    centres = (np.arange(-N_BINS, N_BINS) + 0.5) * width
-    return safe_cut(loss_from_gains(gains), centres).setting
-
-
-# %% ../../nbs/21_distributed/03_dask_logit.ipynb #758c9b3d
-def _loses_here(parts: Sequence[Part], intercept: bool, C: float, l1_ratio: float) -> bool:
-    design = Design(np.vstack([part.data for part in parts]), intercept)
-    loss = parts[0].loss.joined([part.loss for part in parts[1:]])
-    return loses_on_new_rows(linear_objective(design, loss, C, l1_ratio))
-
-
-def _fits_noise(table: Table, n_weights: int, *settings: Any) -> bool:
-    effective_rows = table.totals.size**2 / table.totals.square
-    is_wide = n_weights > SMALL_WEIGHTS and effective_rows < 5 * n_weights
-    n_numbers = sum(table.sizes) * n_weights
-    if not is_wide or n_numbers > worker_room():
-        return False
-    return on_one_worker(_loses_here, n_numbers, table.parts, *settings).result()
-
-
-def _blanket_cut(table: Table, **model: Any) -> float:
-    """A cut far beyond all margins, on the side of the better blanket policy."""
-    far = 2 * max(fetch(_largest_margin, table.parts, **model)) + 1
-    return -far if 2 * table.totals.acting > table.totals.size else far
-
-
-# %% ../../nbs/21_distributed/03_dask_logit.ipynb #00474ae9
 def _total_at(part: Part, margin: float) -> Array:
     return np.array(part.loss.n_samples * part.loss.at_margin(np.full(len(part.loss.y), margin)))
 
@@ -214,9 +172,9 @@ def _total_at(part: Part, margin: float) -> Array:
 class DaskCSLogitClassifier(DaskClassifier, CSLogitClassifier):
     """`CSLogitClassifier` for dense Dask arrays and frames, on the current `dask.distributed` client.
 
-    Labels, weights and costs may be partitioned in any way. Predictions for Dask input are lazy, and data in memory
-    is handled as by the local model. On a cluster the loss must be a mean over rows, such as `Cost` or `LogCost`,
-    and the optimizer cannot use mini-batches. The default is `LBFGSBOptimizer`.
+    Labels, weights, groups and costs may be partitioned in any way. Predictions for Dask input are lazy, and data in
+    memory is handled as by the local model. On a cluster the loss must be a mean over rows, such as `Cost` or
+    `LogCost`, and the optimizer cannot use mini-batches. The default is `LBFGSBOptimizer`.
 
     Parameters
     ----------
@@ -252,28 +210,31 @@ class DaskCSLogitClassifier(DaskClassifier, CSLogitClassifier):
                 "over partitions. Give it a gradient method and no logit_objective, or use Cost."
             )
 
-    def _fit(self, X: Any, loss: Any, groups: Array | None = None) -> None:
-        if not isinstance(loss, Table):
-            return super()._fit(X, loss, groups)
-        table = loss
+    @wraps(CSLogitClassifier.fit)
+    @atomic
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, **costs: Any) -> Self:
+        if not is_dask_collection(X):
+            return super().fit(X, y, sample_weight=sample_weight, groups=groups, **costs)
+        table = self._read_table(X, y, sample_weight, groups, given(costs))
+        if self.constant_:
+            self._keep_constant(float(total(_total_at, table.parts, margin=self.constant_)) / table.totals.rows)
+        else:
+            self._fit_table(table)
+        return self
+
+    def _fit_table(self, table: Table) -> None:
         optimizer = self._optimizer(table.loss)
         intercept = bool(self.fit_intercept)
         penalty = ElasticNetPenalty(self.C, self.l1_ratio, table.scale, table.totals.rows, intercept)
         columns, penalty = _standardized(table, intercept, penalty)
         objective = ClusterObjective(table, table.parts, sum(table.sizes), columns, penalty)
         result = optimizer(objective, np.asarray(columns))
-        result.x = columns.to_user(result.x)
-        is_checked = isinstance(optimizer, LBFGSBOptimizer)
-        if is_checked and _fits_noise(table, len(result.x), intercept, self.C, self.l1_ratio):
-            warn(
-                f"With {self.n_features_in_} columns and C={self.C} the model fits noise, and loses money on held-out "
-                "rows, so it makes the same decision for everyone. Lower C, or pass fewer columns."
-            )
-            self._keep(result, _blanket_cut(table, weights=result.x, intercept=intercept))
-        else:
-            self._keep(result, _cluster_cut(table, weights=result.x, intercept=intercept))
+        weights = columns.to_user(result.x)
+        result.x = weights
+        local = self._as_local()
 
-    def _fit_constant(self, X: Any, loss: Any) -> None:
-        if not isinstance(loss, Table):
-            return super()._fit_constant(X, loss)
-        self._keep_constant(float(total(_total_at, loss.parts, margin=self.constant_)) / loss.totals.rows)
+        def local_guard(X: Array, loss: Loss, groups: Array | None) -> Guarded:
+            return local._guard(Design(X, intercept), loss, weights, groups)
+
+        margins_of = partial(_margins, weights=weights, intercept=intercept)
+        self._keep(result, cluster_cut(table, len(weights), margins_of, local_guard))

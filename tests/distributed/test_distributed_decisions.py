@@ -105,8 +105,8 @@ def test_a_wide_table_of_noise_falls_back_on_the_blanket_policy():
     rng = np.random.default_rng(1)
     X = rng.normal(size=(400, 120))
     y = rng.random(400) < 0.1
-    with pytest.warns(UserWarning, match="fits noise"):
-        model = DaskCSLogitClassifier(fp_cost=1, fn_cost=2).fit(da.from_array(X, chunks=(150, -1)), y)
+    model = DaskCSLogitClassifier(fp_cost=1, fn_cost=2).fit(da.from_array(X, chunks=(150, -1)), y)
+    assert model.fallback_ == "blanket policy"
     assert not model.predict(rng.normal(size=(1000, 120))).any()
 
 

@@ -8,69 +8,75 @@ from __future__ import annotations
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import additive_terms
 from ...estimators.copies import HoldsEstimator
-from ...metrics.metric import BaseMetric
+from ...metrics.pricing import Pricing
 from empulse_nb.models.boosting.backend import (
     Backend,
     Sample,
-    as_rows,
-    general_plan,
-    in_money,
-    plain_plan,
     pop_eval_sets,
+    read_eval_set,
     read_start,
+    stop_if_asked,
     stopping_fold,
+    train_booster,
     with_start,
 )
 from .libraries import backend_for, backend_of
-from .objective import stakes_of
 from ..core.classifier import CostClassifier
 from ..core.consumer import UNCHANGED, atomic, given
-from ..core.guard import safe_cut
+from ..core.guard import Guarded, lead_is_clear, safe_cut, validated_cut
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, blocks
-from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
-from ...rows.folds import read_groups
+from ...rows.folds import independent_units, read_groups
 from ...rows.frames import check_lined_up, lined_up, n_rows
-from ...rows.values import as_column, as_weights
 from ...tables.booster_input import FeatureReader, as_table
 
 # %% auto #0
-__all__ = ["BOOST_DOCS", "BoostedModel", "BoostLearner", "CSBoostClassifier"]
+__all__ = ["BOOST_DOCS", "first_tree_is_clear", "booster_cut", "finish_booster", "CSBoostClassifier"]
 
 
-# %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #68c6426a
-def _train(backend: Backend, train: Sample, watched: list[Sample]) -> Array:
-    """Train the backend's estimator. Return the loss of each `watched` sample after each round."""
-    form = train.loss.boost_form()
-    stakes = stakes_of(train.loss)
-    unit = backend.unit(form, stakes)
-    losses = [sample.loss for sample in watched]
-    plan = general_plan(train.loss, losses, unit) if form == "general" else plain_plan(form, stakes, unit)
-    rows, *watched_rows = (as_rows(each.X, each.loss, form, unit, each.start) for each in (train, *watched))
-    backend.prepare(plan, rows, watched_rows)
-    backend.fit(rows)
-    if not watched:
-        return np.empty((0, 0))
-    return np.array([in_money(history, loss, form) for history, loss in zip(backend.history(), losses)])
+# %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #90d6cf33
+def first_tree_is_clear(booster: Any, sample: Sample) -> bool:
+    """Whether acting on the paying leaves of the first tree beats the blanket policies beyond doubt."""
+    margin = backend_of(booster).margin(booster, sample.X, rounds=1).astype(float)
+    leaf, levels = pd.factorize(margin)
+    pays = np.bincount(leaf, sample.loss.weighted_gain) > 0
+    return lead_is_clear(sample.loss, pays[leaf], len(levels), sample.units)
 
 
-# %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #ae1147d1
-def _final_shift(backend: Backend, sample: Sample) -> float:
-    """What to add to the trained booster's margins, so that zero is the cut."""
-    start = backend.missing_start if sample.start is None else sample.start
-    margin = np.add(backend.margin(backend.estimator, sample.X), start, dtype=float)
-    cut = safe_cut(sample.loss, margin).setting
-    if cut:
-        cut = np.clip(cut, margin.min() - 1, margin.max() + 1)
-    shared_start = np.max(start) if np.ptp(start) == 0 else 0.0
-    return float(shared_start - cut)
+# %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #af84e9af
+def booster_cut(booster: Any, sample: Sample, repeatable: bool = True) -> Guarded:
+    """The margin above which a finished booster acts. The `sample` has a start only if the booster lacks it."""
+    library = backend_of(booster)
+    margin = np.add(library.margin(booster, sample.X), 0 if sample.start is None else sample.start, dtype=float)
+
+    def decide(train: Array, test: Array) -> Array:
+        backend = library(library.fixed_length(booster), {})
+        train_booster(backend, sample.take(train))
+        refitted = library.margin(backend.finish(backend.missing_start), sample.X).astype(float)
+        return refitted[test] > safe_cut(sample.loss.take(train), refitted[train]).setting
+
+    if repeatable and not first_tree_is_clear(booster, sample):
+        cut, fallback = validated_cut(sample.loss, margin, decide, sample.units)
+    else:
+        cut, fallback = safe_cut(sample.loss, margin)
+    return Guarded(float(np.clip(cut, margin.min() - 1, margin.max() + 1)) if cut else 0.0, fallback)
+
+
+# %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #8b9b520a
+def finish_booster(backend: Backend, sample: Sample) -> tuple[Any, str | None]:
+    """The trained booster with its cut at zero, and what the guard fell back on."""
+    booster = backend.finish(backend.missing_start)
+    cut, fallback = booster_cut(booster, sample, repeatable=sample.start is None and not backend.continues)
+    shared_start = sample.start[0] if sample.start is not None and np.ptp(sample.start) == 0 else 0.0
+    return (booster if cut == shared_start else backend.finish(shared_start - cut)), fallback
 
 
 # %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #623dac2b
@@ -100,15 +106,145 @@ BOOST_DOCS = {
 }
 
 
-# %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #22b9678b
-@shared_docs()
-class BoostedModel(HoldsEstimator, CostClassifier):
-    """Predicts with a trained booster."""
+# %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #e547cccf
+@shared_docs(**BOOST_DOCS)
+class CSBoostClassifier(HoldsEstimator, CostClassifier):
+    """Gradient-boosted trees that minimise expected cost, or any `loss` with a gradient.
+
+    X may hold gaps, categories, text and dates, or be sparse. A frame's identifiers are left out.
+    Whatever sets a row's costs should be among the features, since `predict` sees no costs.
+    Unless the signal is clear, the booster is cross-validated. If it loses to a blanket policy, the model keeps its
+    ranking, follows that policy, and says so in `fallback_`.
+
+    Parameters
+    ----------
+    %(booster)s
+    %(costs)s
+    %(loss)s
+    %(stopping)s
+    %(pos_label)s
+
+    Attributes
+    ----------
+    %(boost_attributes)s
+    %(classifier_attributes)s
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from empulse_nb.models import CSBoostClassifier
+    >>> X = np.repeat([[0], [1]], 100, axis=0)
+    >>> y = np.r_[np.arange(100) < 5, np.arange(100) < 30].astype(int)  # risks of 5 and 30 in 100
+    >>> CSBoostClassifier(fp_cost=1, fn_cost=5).fit(X, y).predict([[0], [1]]).tolist()
+    [0, 1]
+    """
 
     accepts: ClassVar[dict[str, Any]] = {"skip_check_array": True, "accept_sparse": True, "ensure_all_finite": False}
-    estimator_: Any
-    reader_: Any
-    row_start_: str | None  # the name under which `fit` got starting margins that differ between rows
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        tp_cost: ArrayLike = 0.0,
+        tn_cost: ArrayLike = 0.0,
+        fn_cost: ArrayLike = 0.0,
+        fp_cost: ArrayLike = 0.0,
+        loss: Pricing = None,
+        validation_fraction: float | None = None,
+        cv: Any = None,
+        random_state: Any = 0,
+        pos_label: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.tp_cost = tp_cost
+        self.tn_cost = tn_cost
+        self.fn_cost = fn_cost
+        self.fp_cost = fp_cost
+        self.loss = loss
+        self.validation_fraction = validation_fraction
+        self.cv = cv
+        self.random_state = random_state
+        self.pos_label = pos_label
+
+    @atomic
+    @lined_up
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        tp_cost: ArrayLike = UNCHANGED,
+        tn_cost: ArrayLike = UNCHANGED,
+        fn_cost: ArrayLike = UNCHANGED,
+        fp_cost: ArrayLike = UNCHANGED,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        fit_params: dict[str, Any] | None = None,
+        **loss_params: Any,
+    ) -> Self:
+        """Train on the costs.
+
+        Parameters
+        ----------
+        %(X)s
+        %(y)s
+        %(call_costs)s
+        %(sample_weight)s
+        %(groups)s
+        fit_params : dict, default=None
+            Arguments for the booster's `fit`. `eval_set` lists (X, y) or (X, y, dict), where the dict holds that
+            set's own costs, `sample_weight` and starting margins; costs that were single numbers carry over.
+            `xgb_model` or `init_model` continues from an earlier `estimator_`. `base_margin`, `init_score` or
+            `baseline` gives starting margins in favour of acting. If those differ between rows, the model learns a
+            correction to them: add it to the new rows' own, as `predict` cannot.
+        %(loss_params)s
+
+        Returns
+        -------
+        self
+            The fitted model. It remembers the costs that are single numbers.
+        """
+        self._metric().empty_loss.boost_form()
+        backend = backend_for(self.estimator, dict(fit_params or {}))
+        call = given(loss_params, tp_cost, tn_cost, fn_cost, fp_cost)
+        sample = self._read_sample(backend, X, y, sample_weight, groups, call)
+        watched = [self._read_eval_set(backend, *each) for each in pop_eval_sets(backend)]
+        if self.constant_:
+            self._fit_constant(sample.X, sample.loss)
+        else:
+            self._boost(backend, sample, watched)
+        return self
+
+    def _read_sample(self, backend: Backend, X: Any, y: Any, weight: Any, groups: Any, call: dict[str, Any]) -> Sample:
+        X, loss = self._start_fit(X, y, weight, call)
+        start = read_start(backend.fit_params.pop(backend.row_start, None), backend.row_start, n_rows(X))
+        return Sample(X, loss, start, read_groups(groups, n_rows(X)))
+
+    def _read_eval_set(self, backend: Backend, X: Any, y: Any, own: dict[str, Any]) -> Sample:
+        check_lined_up({"X": X, "y": y} | own)
+        return read_eval_set(self, self._read_features(X), y, own, backend.row_start)
+
+    def _boost(self, backend: Backend, sample: Sample, watched: list[Sample]) -> None:
+        reader = FeatureReader(sample.counted().X, backend.feature_rules())
+        backend.expect(reader)
+        X = reader.read(sample.X)
+        sample = sample._replace(X=X, units=independent_units(X, sample.loss.boost_gain > 0, sample.units))
+        watched = [with_start(each._replace(X=reader.read(each.X)), sample, backend.row_start) for each in watched]
+        train = sample
+        if stop_if_asked(backend, self.validation_fraction, self.cv):
+            kept, held = stopping_fold(sample, self.validation_fraction, self.cv, self.random_state)
+            train = sample.take(kept)
+            watched.append(sample.take(held).counted())
+        validation_loss = train_booster(backend, train.counted(), watched)
+        booster, self.fallback_ = finish_booster(backend, sample.counted())
+        starts_differ = sample.start is not None and np.ptp(sample.start) > 0
+        self._keep(booster, reader, validation_loss, backend.row_start if starts_differ else None)
+
+    def _fit(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
+        self._boost(backend_for(self.estimator, {}), Sample(X, loss, units=groups), [])
+
+    def _fit_constant(self, X: Any, loss: Loss) -> None:
+        self._keep(None, None, np.empty((0, 0)))
 
     def _keep(self, estimator: Any, reader: Any, validation_loss: Array, row_start: str | None = None) -> None:
         self.estimator_ = estimator
@@ -176,181 +312,3 @@ class BoostedModel(HoldsEstimator, CostClassifier):
         check_is_fitted(self)
         raw = np.zeros(self.n_features_in_) if self.constant_ else self.estimator_.feature_importances_.astype(float)
         return raw / (raw.sum() or 1)
-
-
-# %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #bee89407
-class BoostLearner(BoostedModel):
-    """Trains a booster, by the settings of `CSBoostClassifier`."""
-
-    estimator: Any
-    validation_fraction: float | None
-    cv: Any
-    random_state: Any
-
-    def _holds_rows_out(self) -> bool:
-        return self.validation_fraction is not None or self.cv is not None
-
-    def _backend(self, fit_params: dict[str, Any] | None) -> Backend:
-        """A fresh booster, once the settings have been checked."""
-        backend = backend_for(self.estimator, dict(fit_params or {}))
-        if self.validation_fraction is not None:
-            check_number(self.validation_fraction, "validation_fraction", "(0, 1)")
-            if self.cv is not None:
-                raise ValueError("validation_fraction and cv both choose the rows to stop on. Pass only one.")
-        if self._holds_rows_out():
-            backend.stop_early(patience=20)
-        if backend.continues and backend.setting(backend.row_start) is not None:
-            raise ValueError(f"{backend.warm_start} and {backend.row_start} both say where to start. Pass only one.")
-        return backend
-
-    def _read_input(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, fit_params: dict[str, Any], call: dict[str, Any]
-    ) -> Sample:
-        X, loss = self._start_fit(X, y, sample_weight, call)
-        read_groups(groups, n_rows(X))
-        return Sample(X, loss, groups=groups)
-
-    def _read_eval_set(self, X: Any, y: Any, own: dict[str, Any], row_start: str) -> Sample:
-        check_lined_up({"X": X, "y": y} | own)
-        X = self._read_features(X)
-        n = n_rows(X)
-        y = as_column(y, "y of eval_set", n)
-        if not np.isin(y, self.classes_).all():
-            raise ValueError(f"eval_set has labels other than {self.classes_}. Use the labels of y.")
-        weight = as_weights(own.pop("sample_weight", None), n)
-        start = read_start(own.pop(row_start, None), row_start, n)
-        loss = self.loss_.bind(y == self.pos_label_, self._recall(own, n, "eval_set"), weight)
-        if not loss.weighted_gain.any():
-            raise ValueError("eval_set has no money at stake: both decisions cost the same. Check its costs.")
-        return Sample(X, loss, start)
-
-    def _boost(self, backend: Backend, sample: Sample, watched: list[Sample]) -> None:
-        reader = FeatureReader(sample.counted().X, backend.feature_rules())
-        backend.expect(reader)
-        sample = sample._replace(X=reader.read(sample.X))
-        watched = [with_start(each._replace(X=reader.read(each.X)), sample, backend.row_start) for each in watched]
-        train = sample
-        if self._holds_rows_out():
-            kept, held = stopping_fold(sample, self.validation_fraction, self.cv, self.random_state)
-            train = sample.take(kept)
-            watched.append(sample.take(held).counted())
-        validation_loss = _train(backend, train.counted(), watched)
-        shift = _final_shift(backend, sample)
-        starts_differ = sample.start is not None and np.ptp(sample.start) > 0
-        self._keep(backend.finish(shift), reader, validation_loss, backend.row_start if starts_differ else None)
-
-    def _fit(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
-        self._boost(self._backend(None), Sample(X, loss), [])
-
-    def _fit_constant(self, X: Any, loss: Loss) -> None:
-        self._keep(None, None, np.empty((0, 0)))
-
-
-# %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #e95bb14c
-@shared_docs(**BOOST_DOCS)
-class CSBoostClassifier(BoostLearner):
-    """Gradient-boosted trees that minimise expected cost, or any `loss` with a gradient.
-
-    X may hold gaps, categories, text and dates, or be sparse. A frame's identifiers are left out.
-    Whatever sets a row's costs should be among the features, since `predict` sees no costs.
-
-    Parameters
-    ----------
-    %(booster)s
-    %(costs)s
-    %(loss)s
-    %(stopping)s
-    %(pos_label)s
-
-    Attributes
-    ----------
-    %(boost_attributes)s
-    %(classifier_attributes)s
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from empulse_nb.models import CSBoostClassifier
-    >>> X = np.repeat([[0], [1]], 100, axis=0)
-    >>> y = np.r_[np.arange(100) < 5, np.arange(100) < 30].astype(int)  # risks of 5 and 30 in 100
-    >>> CSBoostClassifier(fp_cost=1, fn_cost=5).fit(X, y).predict([[0], [1]]).tolist()
-    [0, 1]
-    """
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        loss: BaseMetric | None = None,
-        validation_fraction: float | None = None,
-        cv: Any = None,
-        random_state: Any = 0,
-        pos_label: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.loss = loss
-        self.validation_fraction = validation_fraction
-        self.cv = cv
-        self.random_state = random_state
-        self.pos_label = pos_label
-
-    @atomic
-    @lined_up
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike,
-        *,
-        tp_cost: ArrayLike = UNCHANGED,
-        tn_cost: ArrayLike = UNCHANGED,
-        fn_cost: ArrayLike = UNCHANGED,
-        fp_cost: ArrayLike = UNCHANGED,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        fit_params: dict[str, Any] | None = None,
-        **loss_params: Any,
-    ) -> Self:
-        """Train on the costs.
-
-        Parameters
-        ----------
-        %(X)s
-        %(y)s
-        %(call_costs)s
-        %(sample_weight)s
-        %(groups)s
-        fit_params : dict, default=None
-            Arguments for the booster's `fit`. `eval_set` lists (X, y) or (X, y, dict), where the dict holds that
-            set's own costs, `sample_weight` and starting margins; costs that were single numbers carry over.
-            `xgb_model` or `init_model` continues from an earlier `estimator_`. `base_margin`, `init_score` or
-            `baseline` gives starting margins in favour of acting. If those differ between rows, the model learns a
-            correction to them: add it to the new rows' own, as `predict` cannot.
-        %(loss_params)s
-
-        Returns
-        -------
-        self
-            The fitted model. It remembers the costs that are single numbers.
-        """
-        self._metric().empty_loss.boost_form()
-        backend = self._backend(fit_params)
-        sets = pop_eval_sets(backend)
-        start = backend.fit_params.pop(backend.row_start, None)
-        call = given(loss_params, tp_cost, tn_cost, fn_cost, fp_cost)
-        sample = self._read_input(X, y, sample_weight, groups, fit_params or {}, call)
-        if start is not None:
-            sample = sample._replace(start=read_start(start, backend.row_start, n_rows(sample.X)))
-        watched = [self._read_eval_set(*each, backend.row_start) for each in sets]
-        if self.constant_:
-            self._fit_constant(sample.X, sample.loss)
-        else:
-            self._boost(backend, sample, watched)
-        return self

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from ..core.guard import total_variance
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array
 
@@ -31,7 +32,7 @@ class Stakes(NamedTuple):
 
     rows: float  # of the weights
     size: float  # of |Δ|
-    square: float  # of Δ²
+    square: float  # of Δ², times the design effect
     acting: float  # of Δ where it is positive
     observations: float  # the number of rows that have any weight
 
@@ -59,11 +60,14 @@ def weighted_boost_gain(loss: Loss) -> Array:
     return loss.boost_gain if loss.weight is None else loss.boost_gain * loss.weight
 
 
-def stakes_of(loss: Loss) -> Stakes:
-    """The totals for the rows of `loss`."""
+def stakes_of(loss: Loss, units: Array | None = None) -> Stakes:
+    """The totals for the rows of `loss`. `units` numbers the groups of rows that are not independent."""
     gain = weighted_boost_gain(loss)
+    square = float(gain @ gain)
+    if units is not None and total_variance(loss):
+        square *= max(total_variance(loss, units) / total_variance(loss), 1)
     observations = len(gain) if loss.weight is None else int(np.count_nonzero(loss.weight))
-    return Stakes(loss.n_samples, np.abs(gain).sum(), float(gain @ gain), np.maximum(gain, 0).sum(), observations)
+    return Stakes(loss.n_samples, np.abs(gain).sum(), square, np.maximum(gain, 0).sum(), observations)
 
 
 # %% ../../../nbs/17_models/03_boosting/01_objective.ipynb #9a21ba62

@@ -17,13 +17,16 @@ from ...estimators.contributions import linear_terms
 from ...metrics.expected_cost import loss_from_gains
 from ...metrics.metric import BaseMetric
 from ...metrics.named import max_profit_score
+from ...metrics.pricing import Pricing
 from ...metrics.strategy import Capability
 from ..core.classifier import CostClassifier
-from ..core.guard import blanket_cut, lead_is_luck, safe_cut
+from ..core.guard import Guarded, blanket_cut, lead_is_luck, safe_cut
+from .logit import line_cut
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, blocks
 from ...plumbing.checks import UnsupportedError, check_choice, check_number, warn
 from ...plumbing.docstrings import shared_docs
+from ...rows.folds import independent_units
 
 # %% auto #0
 __all__ = [
@@ -33,6 +36,8 @@ __all__ = [
     "PenalisedProblem",
     "penalised_line",
     "solve_minimax",
+    "Line",
+    "fit_line",
     "ProfMEMPMClassifier",
     "ProfMPMClassifier",
 ]
@@ -197,16 +202,10 @@ def solve_minimax(problem: Minimax, units: Array, strength: float, l1: bool) -> 
     return best
 
 
-# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #8c7441df
+# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #6c8db498
 def _class_stakes(loss: Loss) -> Array:
     """What right decisions gain in total, on the non-events and on the events."""
-    stakes = np.array([-loss.weighted_gain[~loss.y].sum(), loss.weighted_gain[loss.y].sum()])
-    if stakes.min() <= 0:
-        raise ValueError(
-            "In one class, right decisions gain nothing in total, and this model sees only the totals. "
-            "Check the costs and sample_weight, or use a model that follows each row's cost, such as CSLogit."
-        )
-    return stakes
+    return np.array([-loss.weighted_gain[~loss.y].sum(), loss.weighted_gain[loss.y].sum()])
 
 
 def _column_variances(gap: Array, covariances: Array, base_rate: float) -> Array:
@@ -219,20 +218,66 @@ def _column_variances(gap: Array, covariances: Array, base_rate: float) -> Array
     return np.where(variance == 0, 1, variance)
 
 
-# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #01cfa3bc
-def _cut(loss: Loss, margin: Array) -> float:
-    """The margin above which to act."""
-    cut = safe_cut(loss_from_gains(loss.gain, loss.weight), margin).setting  # this loss, unlike a ranking, cuts at 0
-    if cut != 0 and lead_is_luck(loss, margin > cut, n_parameters=1):
-        return blanket_cut(loss, margin).setting
-    return cut
+# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #e15993f7
+class Line(NamedTuple):
+    """A machine's line for the event, with the problem and the solution, in scaled columns, that it came from."""
+
+    weights: Array
+    intercept: float
+    problem: Minimax
+    solution: OptimizeResult
+
+    def guarantees(self, cut: float) -> Array:
+        """The guarantee of each class if we act above this margin. A cut that has moved unties them."""
+        problem = self.problem._replace(tied=False) if cut else self.problem
+        return problem.guarantees(self.solution.x, self.solution.m0 + cut)
 
 
-# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #ee280ccc
+def fit_line(X: Array, loss: Loss, tied: bool, penalty: str, lambda_reg: float, ridge_penalty: float) -> Line | None:
+    """The minimax line of these rows."""
+    stakes = _class_stakes(loss)
+    mean_0, covariance_0 = class_moments(X, np.flatnonzero(~loss.y), loss.weight)
+    mean_1, covariance_1 = class_moments(X, np.flatnonzero(loss.y), loss.weight)
+    gap = mean_1 - mean_0
+    covariances = np.array([covariance_0, covariance_1])
+    variance = _column_variances(gap, covariances, float(np.average(loss.y, weights=loss.weight)))
+    if not gap.any():
+        return None
+    covariances += np.diag(ridge_penalty * np.minimum(variance, 1) + 1e-12 * variance)
+    units = np.sqrt(variance + lambda_reg)
+    problem = Minimax(gap / units, covariances / np.outer(units, units), stakes / stakes.sum(), tied)
+    solution = solve_minimax(problem, units, lambda_reg, penalty == "l1")
+    weights = solution.x / units
+    return Line(weights, -float(solution.m0 + weights @ mean_0), problem, solution)
+
+
+# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #60aae08c
+def _guarded_cut(X: Array, loss: Loss, line: Line, groups: Array | None, *settings: Any) -> Guarded:
+    """The margin above which to act, for a line that `fit_line` found with these `settings`."""
+    at_zero = loss_from_gains(loss.gain, loss.weight)  # this loss, unlike a ranking, cuts at 0
+
+    def decide(train: Array, test: Array) -> Array:
+        seen = loss.take(train)
+        fold = fit_line(X[train], seen, *settings) if _class_stakes(seen).min() > 0 else None
+        if fold is None:
+            return np.full(len(test), seen.favour > 0.5)
+        margin = X @ fold.weights + fold.intercept
+        return margin[test] > safe_cut(at_zero.take(train), margin[train]).setting
+
+    margin = X @ line.weights + line.intercept
+    guarded = line_cut(X, at_zero, margin, X.shape[1] + 1, decide, groups)
+    if guarded.fallback == "best cut":
+        units = independent_units(X, loss.y, groups)
+        if lead_is_luck(loss, margin > guarded.setting, n_parameters=1, units=units):
+            return blanket_cut(loss, margin)
+    return guarded
+
+
+# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #4b997ffa
 _DOCS = {
     "minimax_parameters": """
-        loss : Metric, default=None
-            A metric with the strategy `MaxProfit` or `MinCost`, in place of the four plain costs.
+        loss : CostMatrix, Metric or CostTable, default=None
+            The costs as formulas, in place of the four plain ones. A metric's strategy is `MaxProfit` or `MinCost`.
         penalty : {"l2", "l1"}, default="l2"
             The penalty on the weights. "l1" drops features.
         lambda_reg : float, default=0.0
@@ -244,7 +289,7 @@ _DOCS = {
             The weights of `decision_function`.
         intercept_ : float
             Its intercept. If the machine's own cut earns less on the training rows than acting on everyone or on
-            nobody, the most profitable cut takes its place, or that blanket policy if the cut leads it only by luck.
+            nobody, the most profitable cut takes its place. If it loses on held-out rows, the blanket policy does.
         alpha_1_, alpha_0_ : float
             The accuracy of `predict` on events and on non-events that holds for every distribution with the training
             rows' means and covariances.
@@ -253,19 +298,27 @@ _DOCS = {
 }
 
 
-# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #7cabd584
+# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #342473c8
 def _check_settings(model: ProfMEMPMClassifier, n_features: int) -> None:
     check_choice(model.penalty, "penalty", ["l1", "l2"])
     check_number(model.lambda_reg, "lambda_reg")
     check_number(model.ridge_penalty, "ridge_penalty")
-    if model.loss is not None and Capability.CLASS_COSTS not in model.loss.capabilities:
+    if isinstance(model.loss, BaseMetric) and Capability.CLASS_COSTS not in model.loss.capabilities:
         raise UnsupportedError(f"loss has the strategy {model.loss.strategy}. Pass one with MaxProfit or MinCost.")
     limit = 500 if model.lambda_reg else 3000
     if n_features > limit:
         raise ValueError(f"X has {n_features} columns, and the limit is {limit}. Drop some, or use CSLogit.")
 
 
-# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #c333b450
+def _check_stakes(loss: Loss) -> None:
+    if _class_stakes(loss).min() <= 0:
+        raise ValueError(
+            "In one class, right decisions gain nothing in total, and this model sees only the totals. "
+            "Check the costs and sample_weight, or use a model that follows each row's cost, such as CSLogit."
+        )
+
+
+# %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #960ec745
 @shared_docs(**_DOCS)
 class ProfMEMPMClassifier(CostClassifier):
     """The linear rule with the best worst-case profit over all distributions with the classes' means and covariances.
@@ -304,7 +357,7 @@ class ProfMEMPMClassifier(CostClassifier):
         tn_cost: ArrayLike = 0.0,
         fn_cost: ArrayLike = 0.0,
         fp_cost: ArrayLike = 0.0,
-        loss: BaseMetric | None = None,
+        loss: Pricing = None,
         penalty: str = "l2",
         lambda_reg: float = 0.0,
         ridge_penalty: float = 1e-6,
@@ -322,30 +375,17 @@ class ProfMEMPMClassifier(CostClassifier):
 
     def _fit(self, X: Array, loss: Loss, groups: Array | None = None) -> None:
         _check_settings(self, X.shape[1])
-        stakes = _class_stakes(loss)
-        mean_0, covariance_0 = class_moments(X, np.flatnonzero(~loss.y), loss.weight)
-        mean_1, covariance_1 = class_moments(X, np.flatnonzero(loss.y), loss.weight)
-        gap = mean_1 - mean_0
-        covariances = np.array([covariance_0, covariance_1])
-        variance = _column_variances(gap, covariances, float(np.average(loss.y, weights=loss.weight)))
-        if not gap.any():  # the moments cannot tell the classes apart
-            self.constant_ = 20.0 if stakes[1] > stakes[0] else -20.0
+        _check_stakes(loss)
+        settings = self._tied, self.penalty, self.lambda_reg, self.ridge_penalty
+        line = fit_line(X, loss, *settings)
+        if line is None:
+            self.constant_ = 20.0 if loss.favour > 0.5 else -20.0
             return self._fit_constant(X, loss)
-
-        covariances += np.diag(self.ridge_penalty * np.minimum(variance, 1) + 1e-12 * variance)
-        units = np.sqrt(variance + self.lambda_reg)
-        problem = Minimax(gap / units, covariances / np.outer(units, units), stakes / stakes.sum(), self._tied)
-        line = solve_minimax(problem, units, self.lambda_reg, self.penalty == "l1")
-        weights = line.x / units
-        intercept = -float(line.m0 + weights @ mean_0)
-
-        shift = _cut(loss, X @ weights + intercept)
-        if shift:
-            problem = problem._replace(tied=False)
-        self.alpha_0_, self.alpha_1_ = problem.guarantees(line.x, line.m0 + shift).tolist()
-        self.result_ = OptimizeResult(line, x=weights)
-        self.coef_ = self._sign * weights
-        self.intercept_ = self._sign * (intercept - shift)
+        cut, self.fallback_ = _guarded_cut(X, loss, line, groups, *settings)
+        self.alpha_0_, self.alpha_1_ = line.guarantees(cut).tolist()
+        self.result_ = OptimizeResult(line.solution, x=line.weights)
+        self.coef_ = self._sign * line.weights
+        self.intercept_ = self._sign * (line.intercept - cut)
 
     def _fit_constant(self, X: Array, loss: Loss) -> None:
         _check_settings(self, X.shape[1])

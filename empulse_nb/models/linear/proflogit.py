@@ -5,15 +5,15 @@
 # %% ../../../nbs/17_models/02_linear/02_proflogit.ipynb #6b8f1a9c
 from __future__ import annotations
 
-from typing import Any
-
 from ...metrics.named import max_profit_score
-from ..core.guard import blanket_cut, lead_is_luck
-from .logit import LOGIT_DOCS, CSLogitClassifier
+from ..core.guard import Guarded, blanket_cut, lead_is_luck
+from .logit import LOGIT_DOCS, CSLogitClassifier, logit_cut
+from ...objectives.logit_objective import Design
 from ...objectives.loss import Loss
 from ...optimizers.genetic import GeneticAlgorithmOptimizer
 from ...plumbing.arrays import Array
 from ...plumbing.docstrings import shared_docs
+from ...rows.folds import independent_units
 
 # %% auto #0
 __all__ = ["ProfLogitClassifier"]
@@ -26,8 +26,8 @@ class ProfLogitClassifier(CSLogitClassifier):
 
     It is `CSLogitClassifier` with two other defaults: the loss is `max_profit_score`, and the optimizer is
     `GeneticAlgorithmOptimizer(random_state=0)`. `predict` acts above the cut that earned the most in training. If that
-    cut leads the better blanket policy by no more than luck would, `predict` follows the blanket policy; raise `C`
-    to relax this check.
+    cut leads the better blanket policy by no more than luck would, `predict` follows that policy, and `fallback_`
+    says so; raise `C` to relax this check.
 
     Parameters
     ----------
@@ -54,12 +54,12 @@ class ProfLogitClassifier(CSLogitClassifier):
     default_loss = max_profit_score
     default_optimizer = GeneticAlgorithmOptimizer(random_state=0)
 
-    def _fit(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
-        super()._fit(X, loss, groups)
-        margin = self._margin(X)
-        if loss.ranking and lead_is_luck(loss, margin > 0, n_parameters=X.shape[1], caution=1 / max(self.C, 1)):
-            shift = self._event_sign * blanket_cut(loss, margin).setting
-            if self.fit_intercept:
-                self.intercept_ -= shift
-            else:
-                self.cut_ += shift
+    def _guard(self, design: Design, loss: Loss, weights: Array, groups: Array | None) -> Guarded:
+        margin = design.margins(weights)
+        units = independent_units(design.X, loss.y, groups)
+        acts = margin > loss.cut(margin)
+        if loss.ranking and lead_is_luck(loss, acts, design.X.shape[1], caution=1 / max(self.C, 1), units=units):
+            return blanket_cut(loss, margin)
+        if self.C <= 1:
+            return logit_cut(design, loss, weights, self.C, self.l1_ratio, groups)
+        return super()._guard(design, loss, weights, groups)

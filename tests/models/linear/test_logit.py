@@ -204,6 +204,7 @@ def test_a_losing_boundary_is_moved_and_the_result_is_kept(fit_intercept):
     model = CSLogitClassifier(fit_intercept=fit_intercept, optimize_fn=lambda *_: OptimizeResult(x=weights))
     model.fit(table, y, fp_cost=fp_cost, fn_cost=5)
     assert model.predict(table).tolist() == y and np.array_equal(model.result_.x, weights)
+    assert model.fallback_ == "best cut"
 
 
 @pytest.mark.parametrize("optimizer", [None, Adam(0.05, max_iter=50), ScipyOptimizer()])
@@ -253,8 +254,8 @@ def test_a_penalty_refuses_costs_in_another_order():
 def test_a_wide_table_of_noise_loses_nothing_on_new_rows(hold, fn_cost):
     rng = np.random.default_rng(0)
     table, y = rng.normal(size=(3600, 200)), rng.random(3600) < 0.5
-    with pytest.warns(UserWarning, match="Lower C"):
-        model = CSLogitClassifier(fp_cost=1, fn_cost=fn_cost).fit(hold(table[:600]), y[:600])
+    model = CSLogitClassifier(fp_cost=1, fn_cost=fn_cost).fit(hold(table[:600]), y[:600])
+    assert model.fallback_ == "blanket policy"
     assert np.all(model.predict(table[600:]) == (fn_cost > 1))
     assert model.result_.fun == approx(objective(model.result_.x, table[:600], y[:600], fn_cost, 1))
 
