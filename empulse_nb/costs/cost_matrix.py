@@ -26,7 +26,7 @@ from .printing import latex, latex_defaults, latex_priors, write_cell
 from ..plumbing.docstrings import shared_docs
 
 # %% auto #0
-__all__ = ["CELLS", "CellReader", "CostMatrix"]
+__all__ = ["CELLS", "CellReader", "CostMatrix", "as_matrix"]
 
 # %% ../../nbs/05_costs/09_cost_matrix.ipynb #66e44971
 CELLS = ("tp", "tn", "fp", "fn")
@@ -251,3 +251,23 @@ class CostMatrix(CellReader, CostDefinition):
         body = rf"\text{{act}} & {tp} & {fp} \\ \text{{leave alone}} & {fn} & {tn}"
         table = rf"$$\begin{{array}}{{l|cc}} {header} {body} \end{{array}}{latex_priors(self.cells)}$$"
         return table + latex_defaults(self._shown_defaults())
+
+
+# %% ../../nbs/05_costs/09_cost_matrix.ipynb #433bcfae
+def as_matrix(costs: Any, pos_label: Any = None) -> CostMatrix:
+    """The cost matrix that `costs` is, that a metric holds, or that a table amounts to."""
+    if not isinstance(costs, CostTable):
+        return getattr(costs, "cost_matrix", costs)
+    if len(costs.outcomes) != 2 or len(costs.actions) != 2:
+        raise TypeError(
+            f"loss has the outcomes {costs.outcomes} and the actions {costs.actions}, and this takes two of each. "
+            "Pass a CostMatrix, or use a BayesPolicy, TreePolicy or LinearPolicy."
+        )
+    event = costs.event_index(pos_label)
+    named_after_outcomes = set(costs.actions) == set(costs.outcomes)
+    act = costs.actions.index(costs.outcomes[event]) if named_after_outcomes else 1
+    cells = costs.by_outcome(costs.cells)
+    matrix = CostMatrix()
+    matrix.cells = (cells[event][act], cells[1 - event][1 - act], cells[1 - event][act], cells[event][1 - act])
+    matrix._take_parameters(costs)
+    return matrix

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from ..costs.cost_matrix import CostMatrix
+from ..costs.cost_matrix import CostMatrix, as_matrix
 from ..costs.formulas import compile_formulas
 from ..plumbing.arrays import Array, Value
 from ..plumbing.checks import as_random_state, check_choice
@@ -38,8 +38,8 @@ class Dataset:
         The features.
     target : series or ndarray of shape (n_samples,)
         1 for an event, and else 0.
-    cost_matrix : CostMatrix
-        What each outcome is worth.
+    cost_matrix : CostMatrix, Metric or CostTable
+        What each outcome is worth. For `costs`, a table must have two actions.
     instance_costs : dict of ndarray
         The matrix's parameters that differ per row, by name.
     feature_names : list of str
@@ -74,9 +74,8 @@ class Dataset:
     @property
     def costs(self) -> dict[str, Value]:
         """The matrix worked out as `tp_cost`, `tn_cost`, `fp_cost` and `fn_cost`, for any model or metric."""
-        parameters = self.cost_matrix.signature().resolve(self.instance_costs)
-        costs = compile_formulas(self.cost_matrix.cells).expected(parameters)
-        return costs.keywords
+        matrix = as_matrix(self.cost_matrix)
+        return compile_formulas(matrix.cells).expected(matrix.signature().resolve(self.instance_costs)).keywords
 
     def numeric(self) -> Self:
         """Give the same rows as NumPy arrays, with a 0/1 column for each category.

@@ -100,9 +100,6 @@ class MixtureLoss(Loss):
     def at_margin(self, margin: Array) -> float:
         return self._mix(lambda loss: loss.at_margin(margin))
 
-    def at_margins(self, margins: Array) -> Array:
-        return self._mix(lambda loss: loss.at_margins(margins))
-
     @property
     def has_gradient(self) -> bool:
         return self.losses[0].has_gradient

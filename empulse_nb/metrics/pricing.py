@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..costs.cost_matrix import CostMatrix
+from ..costs.cost_matrix import CostMatrix, as_matrix
 from ..costs.cost_table import CostTable, TableCosts
 from ..costs.gain import Costs
 from ..costs.leaks import refuse_leaks
@@ -93,27 +93,13 @@ def table_event(table: CostTable, pos_label: Any = None) -> Any:
         return table.actions[1]
 
 
-def _as_matrix(table: CostTable, pos_label: Any = None) -> CostMatrix:
-    """The cost matrix of a table with two outcomes and two actions."""
-    if len(table.outcomes) != 2 or len(table.actions) != 2:
-        raise TypeError(
-            f"loss has the outcomes {table.outcomes} and the actions {table.actions}, and this takes two of each. "
-            "Pass a CostMatrix, or use a BayesPolicy, TreePolicy or LinearPolicy."
-        )
-    event = table_event(table, pos_label)
-    other = next(outcome for outcome in table.outcomes if outcome != event)
-    leave, act = (other, event) if set(table.actions) == set(table.outcomes) else table.actions
-    cells = {outcome: dict(zip(table.actions, row)) for outcome, row in zip(table.outcomes, table.to_frame().values)}
-    matrix = CostMatrix()
-    matrix.cells = (cells[event][act], cells[other][leave], cells[other][act], cells[event][leave])
-    matrix._take_parameters(table)
-    return matrix
-
-
 def as_metric(loss: Any, default: BaseMetric = expected_cost_loss, pos_label: Any = None) -> BaseMetric:
     """The metric of two classes and one action that `loss` describes. `pos_label` is the event in a table."""
     loss = read_loss(loss, default)
-    return Metric(_as_matrix(loss, pos_label), default.strategy) if isinstance(loss, CostTable) else loss
+    if not isinstance(loss, CostTable):
+        return loss
+    event = table_event(loss, pos_label) if len(loss.outcomes) == len(loss.actions) == 2 else None
+    return Metric(as_matrix(loss, event), default.strategy)
 
 
 # %% ../../nbs/11_metrics/08_pricing.ipynb #f56307eb

@@ -144,12 +144,6 @@ class Loss:
         """The loss of the scores σ(margin)."""
         return self.value(margin if self.ranking else expit(margin))
 
-    def at_margins(self, margins: Array) -> Array:
-        """`at_margin` of each row of a matrix."""
-        if self.vectorised:
-            return np.asarray(self.derivatives(margins)[0])
-        return np.array([self.at_margin(margin) for margin in margins])
-
     def gain_parts(self) -> Array | None:
         """Weighted gains, one row of them for each random factor, if the loss follows from their totals over cuts."""
         return None

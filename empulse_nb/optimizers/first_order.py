@@ -17,7 +17,7 @@ from scipy.optimize import OptimizeResult
 from ..objectives.logit_objective import LinearObjective, LogitObjective
 from ..objectives.subsample import Subsampler, full_batches, mini_batches, start_size
 from .evolution import Iterate, run_loop
-from .optimizer import SOLVER_DOCS, Checked, Solver, scale_of, settings, within
+from .optimizer import SOLVER_DOCS, Solver, scale_of, settings, within
 from .starts import stationarity, value_and_data_gradient, warm_start
 from ..plumbing.arrays import Array, Value
 from ..plumbing.checks import as_generator, check_number
@@ -129,7 +129,7 @@ _DOCS = SOLVER_DOCS | {
 # %% ../../nbs/16_optimizers/09_first_order.ipynb #34811655
 @shared_docs(**_DOCS)
 @dataclass(eq=False, repr=False, kw_only=True)
-class FirstOrder(Checked, Solver):
+class FirstOrder(Solver):
     """What `SGD`, `RMSProp` and `Adam` share. A subclass has a field `lr` and defines `direction`."""
 
     lr_schedule: Callable[[int], float] | None = None

@@ -15,7 +15,7 @@ from ..objectives.loss import GainLines, Loss
 from ..plumbing.arrays import Array, blocks
 
 # %% auto #0
-__all__ = ["population_scorer", "population_losses"]
+__all__ = ["population_scorer"]
 
 
 # %% ../../nbs/16_optimizers/07_population.ipynb #4e402908
@@ -73,7 +73,7 @@ def _gain_scorer(lines: GainLines) -> Callable[[Array], Array] | None:
 def _fast_path(loss: Loss) -> Callable[[Array], Array]:
     """The function from margins to the loss of each candidate, or to NaN where it must be found the plain way."""
     if loss.vectorised:
-        return loss.at_margins
+        return lambda margins: np.asarray(loss.derivatives(margins)[0])
     lines = loss.gain_lines()
     best_gains = None if lines is None else _gain_scorer(lines)
     if lines is None or best_gains is None:
@@ -83,7 +83,7 @@ def _fast_path(loss: Loss) -> Callable[[Array], Array]:
 
 # %% ../../nbs/16_optimizers/07_population.ipynb #210f4b5e
 def population_scorer(loss: Loss) -> Callable[[Array], Array]:
-    """`population_losses` for one loss, prepared once for many calls."""
+    """The function that gives `loss.at_margin` of each row of a matrix, or infinity for a row that is not finite."""
     shares = [share for share, _ in loss.components]
     fast_paths = [_fast_path(component) for _, component in loss.components]
 
@@ -104,8 +104,3 @@ def population_scorer(loss: Loss) -> Callable[[Array], Array]:
         return losses
 
     return score
-
-
-def population_losses(loss: Loss, margins: Array) -> Array:
-    """`loss.at_margin` of each row of `margins`, or infinity for a row that is not finite."""
-    return population_scorer(loss)(margins)

@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from .optimizer import Checked, Settings, settings, within
+from .optimizer import Settings, settings, within
 from ..plumbing.docstrings import shared_docs
 
 # %% auto #0
@@ -47,7 +47,7 @@ class Schedule(Settings, ABC):
 
 
 @settings
-class ConstantSchedule(Checked, Schedule):
+class ConstantSchedule(Schedule):
     """The same value at every step.
 
     Parameters
@@ -70,7 +70,7 @@ class ConstantSchedule(Checked, Schedule):
 
 
 @settings
-class LinearSchedule(Checked, Schedule):
+class LinearSchedule(Schedule):
     """A straight line from one value to another, at which it stays.
 
     Parameters
@@ -113,7 +113,7 @@ _BOUNDS = """
 
 @shared_docs(bounds=_BOUNDS)
 @settings
-class ExponentialSchedule(Checked, Schedule):
+class ExponentialSchedule(Schedule):
     """A value that is multiplied by `gamma` at every step.
 
     Parameters
@@ -143,7 +143,7 @@ class ExponentialSchedule(Checked, Schedule):
 
 @shared_docs(bounds=_BOUNDS)
 @settings
-class StepSchedule(Checked, Schedule):
+class StepSchedule(Schedule):
     """A value that is multiplied by `gamma` after every `step_size` steps.
 
     Parameters
@@ -176,7 +176,7 @@ class StepSchedule(Checked, Schedule):
 
 # %% ../../nbs/16_optimizers/08_schedules.ipynb #561dfe55
 @settings
-class CosineAnnealingSchedule(Checked, Schedule):
+class CosineAnnealingSchedule(Schedule):
     """Half a cosine wave from a high value down to a low one.
 
     Parameters
@@ -208,7 +208,7 @@ class CosineAnnealingSchedule(Checked, Schedule):
 
 
 @settings
-class WarmupSchedule(Checked, Schedule):
+class WarmupSchedule(Schedule):
     """A straight rise to the first value of another schedule, and then that schedule.
 
     Parameters

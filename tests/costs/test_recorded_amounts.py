@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from empulse_nb import metrics, models
 from empulse_nb.actions import BayesPolicy, CostTable, TreePolicy
+from empulse_nb.datasets import Dataset
 from empulse_nb.metrics import Cost, CostMatrix, Metric, MixtureMetric, cost_loss, savings_score
 from empulse_nb.metrics.pricing import as_table, check_known_beforehand
 
@@ -170,3 +171,9 @@ def test_ordinary_amounts_are_no_leaks():
     paid_either_way = COST.cost_matrix.add_tp_cost("damage").add_fn_cost("damage")
     check_known_beforehand(paid_either_way, {"amount": AMOUNT, "damage": AMOUNT * Y}, Y)
     check_known_beforehand(None, {"fn_cost": AMOUNT}, np.zeros(400))
+
+
+@each("loss", [MATRIX, COST, TABLE, CostTable({"leave": {0: 0, 1: "amount"}, "call": {0: 2, 1: 0}})])
+def test_a_data_set_works_out_every_form_of_costs(loss):
+    costs = Dataset(X, 1 * Y, loss, {"amount": AMOUNT}, ["a", "b"], ["no", "yes"], "", "").costs
+    assert costs["fp_cost"] == 2 and np.array_equal(costs["fn_cost"], AMOUNT)

@@ -10,6 +10,7 @@ from scipy.special import expit
 from empulse_nb import metrics as M
 from empulse_nb.metrics.expected_cost import loss_from_gains
 from empulse_nb.models import CSBoostClassifier, CSLogitClassifier
+from empulse_nb.optimizers.population import population_scorer
 from empulse_nb.recipes import generic_matrix
 
 each = pytest.mark.parametrize
@@ -26,13 +27,13 @@ METRICS += [M.MixtureMetric([(0.5, m, {"tp_cost": -1}), (0.5, m, {"tp_cost": 5})
 def test_a_loss_describes_itself_truly(metric):
     loss = metric.bind(EVENTS, COSTS, WEIGHT)
     values = np.array([loss.at_margin(margin) for margin in MARGINS])
-    assert loss.at_margins(MARGINS) == approx(values)
-    assert sum(share * part.at_margins(MARGINS) for share, part in loss.components) == approx(values)
-    assert loss.take(slice(10)).joined([loss.take(slice(10, None))]).at_margins(MARGINS) == approx(values)
+    assert population_scorer(loss)(MARGINS) == approx(values)
+    assert sum(share * population_scorer(part)(MARGINS) for share, part in loss.components) == approx(values)
+    assert population_scorer(loss.take(slice(10)).joined([loss.take(slice(10, None))]))(MARGINS) == approx(values)
     assert loss.has_gradient == metric.empty_loss.has_gradient == (M.Capability.LOGIT_OBJECTIVE in metric.capabilities)
     if loss.form:
         plain = loss_from_gains(loss.gain, WEIGHT, loss.form)
-        assert np.diff(plain.at_margins(MARGINS)) == approx(np.diff(values))
+        assert np.diff(population_scorer(plain)(MARGINS)) == approx(np.diff(values))
     lines = loss.gain_lines()
     if lines:
         best = max(0, lines.gains[0, np.argsort(-MARGINS[0])].cumsum().max())

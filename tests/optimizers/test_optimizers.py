@@ -23,7 +23,7 @@ from empulse_nb.metrics.strategy import Direction
 from empulse_nb.models import CSLogitClassifier, ProfLogitClassifier
 from empulse_nb.objectives.logit_objective import LogitObjective
 from empulse_nb.optimizers.evolution import Iterate, run_loop
-from empulse_nb.optimizers.population import population_losses
+from empulse_nb.optimizers.population import population_scorer
 
 each = pytest.mark.parametrize
 COSTS = {"fn_cost": AMOUNT, "fp_cost": 2.0}
@@ -104,9 +104,9 @@ def test_a_population_is_scored_like_its_members(metric, name, fixed, seed, n, p
     loss = metric.bind(y, fixed | values, weight if weighted else None)
     m = rng.normal(y, 1, n)
     margins = np.array([m, -m, m.round(), m.round(1), 0 * m, m + 1e-300, 1.0 * y, *([np.exp(5 * m)] * loss.ranking)])
-    assert population_losses(loss, margins) == approx([loss.at_margin(m) for m in margins], rel=1e-9, abs=1e-9)
+    assert population_scorer(loss)(margins) == approx([loss.at_margin(m) for m in margins], rel=1e-9, abs=1e-9)
     margins[0, 0], margins[1, -1], margins[2, 0] = np.nan, np.inf, -np.inf
-    assert np.all(population_losses(loss, margins)[:3] == np.inf)
+    assert np.all(population_scorer(loss)(margins)[:3] == np.inf)
 
 
 # ---- schedules and first-order methods
