@@ -28,7 +28,7 @@ def test_every_public_classifier_meets_the_shared_checks():
     modules = [
         import_module(".".join(path.relative_to(tests).with_suffix("").parts))
         for path in tests.rglob("test_*.py")
-        if "(Conformance)" in path.read_text()
+        if "(Conformance)" in path.read_text() and path.parent.name not in ("across", "distributed")
     ]
     cases = [case for module in modules for name, case in vars(module).items() if name.startswith("Test")]
     covered = {type(case().make()).__name__ for case in cases if issubclass(case, Conformance)}
