@@ -10,18 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 from scipy.special import expit, logsumexp, softmax
-from sklearn import config_context
-from sklearn.pipeline import Pipeline
 
-from ..estimators.copies import fresh_copy
+from ..models.core.fitting import fit_clone
 from ..plumbing.arrays import Array
 from ..plumbing.storage import Stored
 from ..rows.frames import select_rows
-from .effect_shapes import Slotted, fit_shapes
+from .effect_shapes import Binned, fit_shapes
 from empulse_nb.uplift.nuisance import (
     Experiment,
     Regression,
-    Squares,
     best_stage,
     boosted_stages,
     outcomes_by_arm,
@@ -77,7 +74,7 @@ def _centred(effects: Array) -> Array:
     return effects - effects.mean(axis=0)
 
 
-def learn_shapes(rows: Slotted, residuals: Residuals, experiment: Experiment) -> Learned:
+def learn_shapes(rows: Binned, residuals: Residuals, experiment: Experiment) -> Learned:
     """A few slopes, steps and segments."""
     predictions = []
     for train, test in experiment.folds:
@@ -94,38 +91,52 @@ class LinearEffects(Stored):
     def __init__(self, coef: Array) -> None:
         self.coef = coef
 
-    def predict(self, rows: Slotted) -> Array:
+    def predict(self, rows: Binned) -> Array:
         return rows.values @ self.coef
 
 
-def _bayesian_ridge(values: Array, squares: Squares) -> tuple[Array, float]:
+def _bayesian_ridge(values: Array, residuals: Residuals, contrast: Array) -> tuple[Array, float]:
     """Return the posterior mean of the coefficients, and the logarithm of the Bayes factor."""
+    squares = residuals.squares(contrast)
     centred = values - squares.h @ values / max(squares.h.sum(), 1e-300)
     information, axes = np.linalg.eigh((centred.T * squares.h) @ centred)
-    score = axes.T @ (centred.T @ -squares.g)
+    seen = residuals.seen_variance(contrast) @ (centred @ axes) ** 2
+    dispersion = np.maximum(seen / information.clip(1e-9), 1)
+    score = axes.T @ (centred.T @ -squares.g) / dispersion
+    information = information / dispersion
     variance = np.array([[0.025], [0.05], [0.1], [0.2], [0.4]]) ** 2 / values.shape[1]
     means = variance * score / (1 + variance * information)
     evidence = np.sum(means * score - np.log1p(variance * information), axis=1) / 2
     return axes @ (softmax(evidence) @ means), float(logsumexp(evidence, b=1 / len(evidence)))
 
 
-def learn_ridge(rows: Slotted, problems: list[Squares], experiment: Experiment) -> Learned:
+def learn_ridge(rows: Binned, contrasts: Array, residuals: Residuals, experiment: Experiment) -> Learned:
     """Many small slopes."""
     values = rows.values
     predictions = []
     for train, test in experiment.folds:
-        coef = np.column_stack([_bayesian_ridge(values[train], squares.take(train))[0] for squares in problems])
+        coef = np.column_stack(
+            [_bayesian_ridge(values[train], residuals.take(train), own[train])[0] for own in contrasts]
+        )
         predictions.append(_centred(values @ coef)[test])
-    coefs, evidence = zip(*(_bayesian_ridge(values, squares) for squares in problems))
+    coefs, evidence = zip(*(_bayesian_ridge(values, residuals, contrast) for contrast in contrasts))
     model = LinearEffects(np.column_stack(coefs))
     return Learned(model, per_row(experiment.folds, predictions), float(logsumexp(evidence, b=1 / len(evidence))))
 
 
 # %% ../../nbs/20_uplift/05_effect_models.ipynb #dad45bdc
+def _as_one_shape(effects: Array, residuals: Residuals) -> tuple[float, float]:
+    """Return the score and the information of the size of these `effects`, each over their dispersion."""
+    shape = residuals.unexplained((residuals.arms * effects).sum(axis=1))
+    squares = residuals.squares(shape)
+    information = squares.h.sum() + 1e-12
+    dispersion = max(residuals.seen_variance(shape).sum() / information, 1)
+    return -squares.g.sum() / dispersion, information / dispersion
+
+
 def _held_out_evidence(held_out: Array, residuals: Residuals) -> float:
-    shape = residuals.unexplained((residuals.arms * held_out).sum(axis=1))
-    z = (residuals.precision * shape) @ residuals.outcome / np.sqrt(residuals.precision @ shape**2 + 1e-12)
-    return float(max(z, 0) ** 2 / 3 - 1)
+    score, information = _as_one_shape(held_out, residuals)
+    return max(score, 0) ** 2 / information / 3 - 1
 
 
 class BoostedEffects(Stored):
@@ -134,16 +145,16 @@ class BoostedEffects(Stored):
     def __init__(self, bags: list[list[Regression]]) -> None:
         self.bags = bags
 
-    def predict(self, rows: Slotted) -> Array:
+    def predict(self, rows: Binned) -> Array:
         return np.hstack([np.mean([member.margins(rows.features) for member in bag], axis=0) for bag in self.bags])
 
 
-def learn_booster(rows: Slotted, problems: list[Squares], residuals: Residuals, experiment: Experiment) -> Learned:
+def learn_booster(rows: Binned, contrasts: Array, residuals: Residuals, experiment: Experiment) -> Learned:
     """Any shape."""
     bags = []
     columns = []
-    for squares in problems:
-        bag, predictions = best_stage(boosted_stages, rows.features, squares, experiment.folds)
+    for contrast in contrasts:
+        bag, predictions = best_stage(boosted_stages, rows.features, residuals.squares(contrast), experiment.folds)
         bags.append(bag)
         columns.append(per_row(experiment.folds, [own - model.intercept for own, model in zip(predictions, bag)]))
     held_out = np.column_stack(columns)
@@ -157,16 +168,16 @@ class ScaledEffects(Stored):
     def __init__(self, means: Array) -> None:
         self.means = means
 
-    def predict(self, rows: Slotted) -> Array:
+    def predict(self, rows: Binned) -> Array:
         return np.outer(rows.scale, self.means)
 
 
-def learn_scaled(rows: Slotted, means: Array, residuals: Residuals) -> Learned:
+def learn_scaled(rows: Binned, means: Array, residuals: Residuals) -> Learned:
     """The mean effects, spread over the rows by their scale."""
     model = ScaledEffects(means)
     effects = _centred(model.predict(rows))
-    shape = residuals.unexplained((residuals.arms * effects).sum(axis=1))
-    return Learned(model, effects, float((residuals.precision * shape) @ (residuals.outcome - shape / 2)))
+    score, information = _as_one_shape(effects, residuals)
+    return Learned(model, effects, score - information / 2)
 
 
 # %% ../../nbs/20_uplift/05_effect_models.ipynb #2f9a10e7
@@ -180,20 +191,13 @@ class OwnEffects(Stored):
         return np.column_stack([np.ravel(estimator.predict(X)) for estimator in self.estimators])
 
 
-def _weight_keyword(estimator: Any) -> str:
-    if isinstance(estimator, Pipeline):
-        return f"{estimator.steps[-1][0]}__{_weight_keyword(estimator[-1])}"
-    return "sample_weight"
-
-
 def learn_own(estimator: Any, X: Any, labels: Array, residuals: Residuals, experiment: Experiment) -> Learned:
     """Copies of `estimator`, each fitted to a column of `labels`. X holds the experiment's rows."""
 
     def fit(rows: Array) -> OwnEffects:
-        weights = {_weight_keyword(estimator): experiment.weight[rows]} if np.ptp(experiment.weight) else {}
+        weights = {"sample_weight": experiment.weight[rows] if np.ptp(experiment.weight) else None}
         seen = select_rows(X, rows)
-        with config_context(enable_metadata_routing=False):
-            return OwnEffects([fresh_copy(estimator).fit(seen, label, **weights) for label in labels[rows].T])
+        return OwnEffects([fit_clone(estimator, seen, label, weights) for label in labels[rows].T])
 
     predictions = [_centred(fit(train).predict(X))[test] for train, test in experiment.folds]
     held_out = per_row(experiment.folds, predictions)
@@ -238,9 +242,9 @@ def _contrasts(got: Array, propensity: Array) -> Array:
 
 
 def fit_effects(experiment: Experiment, expected: Array, propensity: Array, rows: Any, estimator: Any) -> EffectModel:
-    """Learn the effects from `Slotted` rows or, with an `estimator`, from the experiment's rows of the raw table."""
+    """Learn the effects from `Binned` rows or, with an `estimator`, from the experiment's rows of the raw table."""
     got = experiment.got
-    raw = Residuals(experiment.y - expected, (got - propensity)[:, 1:], experiment.weight)
+    raw = Residuals(experiment.y - expected, (got - propensity)[:, 1:], experiment.weight, experiment.units)
     if not np.ptp(experiment.y) or not experiment.table.values.size:
         return EffectModel([], np.zeros(0), raw.constants(raw.outcome), 0.0)
     residuals = find_residuals(experiment, expected, propensity)
@@ -250,11 +254,11 @@ def fit_effects(experiment: Experiment, expected: Array, propensity: Array, rows
         labels = (scores[:, 1:] - scores[:, :1]) / raw.outcome.std()
         own = learn_own(estimator, rows, labels, residuals, experiment)
         return _combine([own], np.ones(1), own.evidence, rows, residuals, raw)
-    problems = [residuals.squares(contrast) for contrast in _contrasts(got, propensity)]
+    contrasts = _contrasts(got, propensity)
     learned = [
         learn_shapes(rows, residuals, experiment),
-        learn_ridge(rows, problems, experiment),
-        learn_booster(rows, problems, residuals, experiment),
+        learn_ridge(rows, contrasts, residuals, experiment),
+        learn_booster(rows, contrasts, residuals, experiment),
         learn_scaled(rows, raw.constants(raw.outcome) / raw.outcome.std(), residuals),
     ]
     chances = np.array([0.6, 0.15, 0.05, 0.2])

@@ -31,10 +31,11 @@ class Residuals(NamedTuple):
     outcome: Array  # y - m, in standard deviations
     arms: Array  # d, with a column for each arm but the control
     precision: Array
+    units: Array  # the group of each row
 
     def take(self, rows: Array) -> Residuals:
         """Those of some rows."""
-        return Residuals(self.outcome[rows], self.arms[rows], self.precision[rows])
+        return Residuals(self.outcome[rows], self.arms[rows], self.precision[rows], self.units[rows])
 
     def constants(self, target: Array) -> Array:
         """The constant effects that best explain a `target`."""
@@ -48,6 +49,11 @@ class Residuals(NamedTuple):
     def squares(self, contrast: Array) -> Squares:
         """The R-loss of one effect, whose residual of the arm is `contrast`."""
         return Squares(-self.precision * contrast * self.outcome, self.precision * contrast**2)
+
+    def seen_variance(self, contrast: Array) -> Array:
+        """Each row's part in the variance of that loss's gradient, as the outcomes of its unit show it."""
+        gradient = self.squares(contrast).g
+        return gradient * np.bincount(self.units, gradient)[self.units]
 
 
 # %% ../../nbs/20_uplift/03_residuals.ipynb #9f6167de
@@ -69,9 +75,10 @@ def find_residuals(experiment: Experiment, expected: Array, propensity: Array) -
         cap = np.quantile(large, 0.95)
         outcome = outcome.clip(-cap, cap)
     arms = (experiment.got - propensity)[:, 1:]
-    residuals = Residuals(outcome, arms, experiment.weight / _relative_variance(outcome, expected, experiment.binary))
+    precision = experiment.weight / _relative_variance(outcome, expected, experiment.binary)
+    residuals = Residuals(outcome, arms, precision, experiment.units)
     outcome = residuals.unexplained(outcome)
     scores = arms.T * residuals.precision * outcome
     by_unit = sum(np.sum(np.bincount(experiment.units, score) ** 2) for score in scores)
     dispersion = max(np.sum(scores**2), by_unit) / np.sum(residuals.precision @ arms**2)
-    return Residuals(outcome, arms, residuals.precision / max(dispersion, 1e-4))
+    return Residuals(outcome, arms, residuals.precision / max(dispersion, 1e-4), experiment.units)

@@ -5,41 +5,33 @@
 # %% ../../nbs/20_uplift/07_scores.ipynb #d0413744
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..costs.cost_table import CostTable
 from ..inference.bootstrap import Resamples
+from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array, Parameters
 from ..rows.folds import independent_units, read_groups
-from ..rows.frames import n_rows
+from ..rows.frames import amounts_from, labels_from, n_rows
 from ..rows.values import as_weights, relative_weights
 from empulse_nb.uplift.experiment import (
-    MIN_ROWS,
     Payoff,
-    check_overlap,
-    check_shares,
+    check_arm_sizes,
+    check_money_precedes,
+    known_propensity,
     read_arms,
+    read_money,
     read_outcome,
     read_payoff,
-    read_propensity,
 )
 from .nuisance import cross_fit
 from .residuals import doubly_robust
 
 # %% auto #0
-__all__ = [
-    "MIN_GROUPS",
-    "RECORD_DOCS",
-    "Record",
-    "ArmResamples",
-    "resamples_of",
-    "possible_outcomes",
-    "read_record",
-    "check_weighted_arms",
-]
+__all__ = ["MIN_GROUPS", "RECORD_DOCS", "Record", "ArmResamples", "resamples_of", "possible_outcomes", "read_record"]
 
 
 # %% ../../nbs/20_uplift/07_scores.ipynb #79e64aa4
@@ -127,29 +119,26 @@ def possible_outcomes(record: Record, resamples: Resamples) -> tuple[Array, Arra
 
 
 # %% ../../nbs/20_uplift/07_scores.ipynb #541b3691
-def _check_known_beforehand(payoff: Payoff, y: Array, arm: Array) -> None:
-    if len(payoff.level) > 1:
-        prices = payoff.level[:, 1:] - payoff.level[:, :1]
-        if prices.any() and not prices[arm == 0].any():
-            raise ValueError(
-                "The price is zero on every row of the control, so it seems to be what was paid. Pass what the arm "
-                "would cost for each row, whether or not the row got it."
-            )
-    many_zeros = np.count_nonzero(y == 0) >= MIN_ROWS
-    if len(payoff.slope) > 1 and many_zeros and payoff.slope.any() and not payoff.slope[y == 0].any():
+def _pool(
+    payoff: Payoff, propensity: Any, arm: Array, arms: list[Any], weight: Array, units: Array | None
+) -> tuple[Payoff, Any]:
+    """Return the payoff of the control and of each row's own arm, and the chance of any treatment."""
+    by_arm = isinstance(propensity, Mapping) or np.ndim(propensity) == 2 or np.size(propensity) == len(arms)
+    chances = known_propensity(propensity if by_arm else None, arm, arms, weight, units, only_control=True)
+    columns = np.column_stack([np.zeros_like(arm), arm])
+    pooled = Payoff(*(np.take_along_axis(table, columns, axis=1) for table in payoff))
+    return pooled, propensity if chances is None else 1 - chances[:, 0]
+
+
+def _check_arms_look_drawn(arm: Array, arms: list[Any], units: Array | None) -> None:
+    first_rows = slice(None) if units is None else np.unique(units, return_index=True)[1]
+    sizes = np.bincount(arm[first_rows], minlength=len(arms))[1:]
+    if np.abs(sizes - sizes.mean()).max() > 3.5 * np.sqrt(sizes.mean()):
         raise ValueError(
-            "The value is zero wherever y is, so it seems to be known only afterwards. Pass the amount itself as y, "
-            "with a single value."
+            f"The arms {arms[1:]} differ in size, as in a plan that gave each to its own kind of row. One control "
+            "stands for them all only if the same share of each was held out. Pass propensity: each row's chance of "
+            "being treated, such as 0.9 if a tenth of all were held out. Or pass X, to have it estimated."
         )
-
-
-def _read_money(arms: list[Any], n: int, loss: CostTable | None, money: Parameters) -> Payoff:
-    """The payoff from keywords, among which `value` and `price` may be None, or parameters of the table."""
-    given = {name: amount for name, amount in money.items() if amount is not None}
-    own = loss.parameter_names if isinstance(loss, CostTable) else ()
-    value = 1.0 if "value" in own else given.pop("value", 1.0)
-    price = 0.0 if "price" in own else given.pop("price", 0.0)
-    return read_payoff(arms, n, value, price, loss, given)
 
 
 # %% ../../nbs/20_uplift/07_scores.ipynb #b3264aa8
@@ -159,43 +148,44 @@ def read_record(
     *,
     X: Any = None,
     propensity: Any = None,
-    groups: ArrayLike | None = None,
+    groups: Any = None,
     control: Any = None,
-    loss: CostTable | None = None,
+    loss: Pricing = None,
     money: Parameters,
     sample_weight: ArrayLike | None = None,
     pos_label: Any = None,
+    pooled: bool = False,
     **fitting: Any,
 ) -> Record:
-    """Read a campaign as people hold it. `fitting` holds `cv` and `random_state` for the nuisance models."""
-    outcome = read_outcome(y, None, loss, pos_label)
+    """Read a campaign as people hold it. `fitting` holds `cv` and `random_state` for the nuisance models.
+
+    If `pooled`, the record has two arms: the control, and whichever other arm each row got.
+    """
+    outcome, event = read_outcome(y, None, loss, pos_label)
     n = len(outcome)
-    arm, arms = read_arms(treatment, control, n)
-    payoff = _read_money(arms, n, loss, money)
-    _check_known_beforehand(payoff, outcome, arm)
-    weight = as_weights(sample_weight, n)
-    relative = relative_weights(weight, n)
-    check_weighted_arms(arm, arms, relative)
     if X is not None and n_rows(X) != n:
         raise ValueError(f"X has {n_rows(X)} rows and y has {n}. Pass one outcome for each row.")
+    arm, arms = read_arms(treatment, control, n)
+    money = read_money(loss, arms, amounts_from(X, dict(money)), n)
+    payoff = read_payoff(loss, arms, money, n, event)
+    check_money_precedes(loss, money, payoff, outcome, arm)
+    weight = as_weights(sample_weight, n)
+    relative = relative_weights(weight, n)
+    groups = labels_from(X, groups, "groups")
     units = read_groups(groups, n) if X is None else independent_units(X, outcome, groups)
-    chances = None
-    if propensity is not None:
-        chances = read_propensity(propensity, arms, n)
-        check_overlap(chances, arms)
-        check_shares(chances, arm, arms, relative, units)
+    if pooled:
+        if X is None and propensity is None:
+            _check_arms_look_drawn(arm, arms, units)
+        payoff, propensity = _pool(payoff, propensity, arm, arms, relative, units)
+        arm = np.sign(arm)
+        arms = [arms[0], arms[1] if len(arms) == 2 else "any other"]
+    check_arm_sizes(arm, arms, weight)
+    chances = known_propensity(propensity, arm, arms, relative, units, only_control=pooled)
     if X is None:
         outcomes, chances = _guesses_without_features(outcome, arm, relative, chances)
     else:
-        _, outcomes, chances = cross_fit(X, outcome, arm, arms, chances, groups=groups, sample_weight=weight, **fitting)
+        outcomes, chances = cross_fit(X, outcome, arm, arms, chances, groups=groups, sample_weight=weight, **fitting)
     return Record(outcome, arm, arms, payoff, outcomes, chances, weight, units)
-
-
-def check_weighted_arms(arm: Array, arms: list[Any], weight: Array) -> None:
-    """Refuse weights that leave an arm empty."""
-    for label, total in zip(arms, np.bincount(arm, weight)):
-        if total == 0:
-            raise ValueError(f"sample_weight is zero on every row of the arm {label!r}. Give it weight, or drop it.")
 
 
 # %% ../../nbs/20_uplift/07_scores.ipynb #c123ac13
@@ -220,16 +210,17 @@ RECORD_DOCS = {
         control : label, default=None
             The arm that the others are measured against. It may be left out if it is 0 or False.""",
     "money": """
-        value : float or array-like of shape (n_samples,), default=None
-            What one unit of y is worth, as known before the treatment. It is negative if y marks something bad,
-            such as leaving. None is 1.
-        price : float, array-like of shape (n_samples,) or dict, default=None
-            What treating a row would cost, or {arm: that cost}. None is 0.
-        loss : CostTable, default=None
-            The cost of two outcomes under each arm, in place of `value` and `price`.""",
+        value : float, array-like of shape (n_samples,) or str, default=None
+            What one unit of y is worth, as known before the treatment, or the name of a column of X. It is negative if
+            y marks something bad, such as leaving. A yes-or-no outcome needs it, or `loss`; for an amount None is 1.
+        price : float, array-like of shape (n_samples,), str, dict or data frame, default=None
+            What treating a row would cost, {arm: that cost}, or a frame with a column for each arm. None is 0.
+        loss : CostTable, CostMatrix or Metric, default=None
+            The cost of each of two outcomes when it is seen under each arm, in place of `value` and `price`. In a
+            matrix, leaving alone is the control and acting is the one other arm.""",
     "params": """
-        **params : float or array-like of shape (n_samples,)
-            The parameters of `loss`.""",
+        **params : float, array-like of shape (n_samples,) or str
+            The parameters of `loss`, or the names of the columns of X that hold them.""",
     "seed": """
         random_state : int, Generator, RandomState or None, default=0
             Chooses the folds and the resamples.""",

@@ -10,12 +10,14 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from empulse_nb.actions import CostTable
 from empulse_nb.datasets import make_campaign
 from empulse_nb.metrics import empc_score
-from empulse_nb.ranking.curves import trace_curve
 from empulse_nb.recipes import churn_matrix
 from empulse_nb.uplift import (
     CausalProfitCurveDisplay,
@@ -28,7 +30,6 @@ from empulse_nb.uplift import (
     max_causal_profit_score,
     qini_score,
 )
-from empulse_nb.uplift.qini import running_totals
 
 RNG = np.random.default_rng(0)
 N = 600
@@ -102,7 +103,7 @@ def test_a_bad_record_is_refused_by_name(measure, change, message):
         ({"propensity": 0.9}, "propensity gives the arm"),
         ({"groups": TREATED * 9 + np.arange(N) % 3}, "has 3 groups"),
         ({"price": 3 * TREATED}, "what was paid"),
-        ({"value": 50 * Y}, "known only afterwards"),
+        ({"value": 50 * Y}, "value is the same for all rows of one outcome"),
         ({"prize": 3}, "'prize' is no parameter"),
         ({"X": pd.DataFrame({"score": SCORE, "code": TREATED})}, "'code' of X gives the treatment away"),
         ({"X": SCORE[1:, None]}, "X has 599 rows"),
@@ -135,15 +136,6 @@ class TestRankings:
 
         assert qini_score(y, score, treatment=treated) == pytest.approx(area(qini) - qini[-1] / 2, abs=1e-12)
         assert auuc_score(y, score, treatment=treated) == pytest.approx(area(uplift), abs=1e-12)
-
-    @settings(max_examples=60, deadline=None, derandomize=True)
-    @given(st.lists(st.integers(0, 6), min_size=1, max_size=30), st.integers(1, 9))
-    def test_blocks_join_up_to_the_plain_curve(self, levels, size):
-        score = np.array(levels, float)
-        values = np.arange(len(score)) ** 2
-        pieces = [piece[0] for piece in running_totals(score, lambda rows: [values[rows]], size)]
-        assert [piece[0] for piece in pieces] == [0, *(piece[-1] for piece in pieces[:-1])]
-        assert_allclose(np.concatenate([piece[1:] for piece in pieces]), trace_curve(score, values).totals[0, 1:])
 
     def test_a_constant_score_and_a_constant_propensity_add_nothing(self):
         assert qini_score(Y, np.ones(N), treatment=TREATED) == 0
@@ -209,7 +201,7 @@ class TestPolicies:
         for _ in range(200):
             chance = rng.uniform(0, 0.6, 400)[groups] + 0.1 * treated
             y = (rng.random(400) < chance) * rng.lognormal(-(skew**2) / 2, skew, 400)
-            found = evaluate_policies(y, treated, {"all": True}, groups=groups).iloc[0]
+            found = evaluate_policies(y, treated, {"all": True}, groups=groups, value=1).iloc[0]
             held.append(found.profit_low <= 0.1 <= found.profit_high)
         assert 0.92 <= np.mean(held) <= 0.99
 
@@ -219,7 +211,7 @@ class TestPolicies:
     )
     def test_a_bad_policy_is_named(self, policy, message):
         with pytest.raises(ValueError, match=rf"policies\['mine'\].*{message}"):
-            evaluate_policies(Y, TREATED, {"mine": policy})
+            evaluate_policies(Y, TREATED, {"mine": policy}, **MONEY)
 
     def test_a_policy_in_another_order_is_refused(self):
         with pytest.raises(ValueError, match="another order"):
@@ -374,3 +366,96 @@ class TestComparison:
         model.fit(self.X, y, treatment=TREATED, **money)
         shown = CausalProfitCurveDisplay.from_estimator(model, self.X, y, treatment=TREATED, ax=Figure().subplots())
         assert shown.gain[-1] == pytest.approx(everyone, abs=0.5)
+
+    @pytest.mark.parametrize("limit", [{"top_k": 60}, {"capacity": {1: 60}}, {"budget": 180, "spend": 3}])
+    def test_limits_hold_for_models_and_baselines(self, limit):
+        table = compare_policies({"m": Memoriser()}, self.X, Y, treatment=TREATED, cv=2, value=1e-9, price=-1, **limit)
+        assert_allclose(table.profit[["m", "by risk", "best arm in training", "all: 1"]], 60 / N, atol=0.004)
+
+    def test_under_a_limit_a_policy_takes_its_largest_gains(self):
+        X = pd.DataFrame({"score": SCORE, "other": self.X[:, 1], "subsidy": -100 * self.X[:, 1]})
+        models = {"uplift": UpliftPolicy(cv=2)}
+        table = compare_policies(models, X, Y, treatment=TREATED, cv=2, value=1e-9, price="subsidy", top_k=60)
+        assert table.profit["uplift"] == pytest.approx(np.sort(-X.subsidy)[-60:].sum() / N, rel=0.02)
+        assert table.difference["uplift"] == pytest.approx(table.profit["uplift"] - table.profit["all: 1"])
+
+    def test_a_policy_may_end_a_pipeline(self):
+        model = make_pipeline(StandardScaler(with_mean=False), Memoriser(**MONEY))
+        assert compare_policies({"m": model}, self.X, Y, treatment=TREATED, cv=2).profit["m"] > 3
+        fitted = UpliftPolicy(cv=2, **MONEY).fit(self.X, Y, treatment=TREATED)
+        bare, frozen = (
+            CausalProfitCurveDisplay.from_estimator(each, self.X, Y, treatment=TREATED, ax=Figure().subplots()).gain
+            for each in (fitted, FrozenEstimator(fitted))
+        )
+        assert_allclose(frozen, bare)
+
+    def test_the_best_arm_in_training_is_covered_when_arms_are_level(self):
+        rng = np.random.default_rng(0)
+        held = []
+        for _ in range(40):
+            table = compare_policies({}, np.ones((200, 1)), rng.normal(size=200), treatment=np.arange(200) % 4)
+            held.append(table.profit_low["best arm in training"] <= 0 <= table.profit_high["best arm in training"])
+        assert np.mean(held) >= 0.92
+
+
+def test_whatever_chooses_needs_the_value_of_a_yes():
+    for choose in (
+        lambda: evaluate_policies(Y, TREATED, {"all": 1}, price=1),
+        lambda: compare_policies({"uplift": UpliftPolicy()}, SCORE[:, None], Y, treatment=TREATED),
+        lambda: max_causal_profit_score(Y, SCORE, treatment=TREATED),
+    ):
+        with pytest.raises(ValueError, match="value is missing"):
+            choose()
+
+
+class TestStores:
+    @staticmethod
+    def experiment(n_stores, seed):
+        rng = np.random.default_rng(seed)
+        store = np.arange(n_stores).repeat(60)
+        treated = rng.permutation(np.arange(n_stores) % 2)[store]
+        X = pd.DataFrame(rng.normal(size=(n_stores, 4))[store]).assign(age=rng.normal(size=len(store)))
+        return X.rename(columns=str), 1 * (rng.random(len(store)) < 0.2 + 0.1 * treated), treated, store
+
+    @pytest.mark.parametrize(("n_stores", "propensity"), [(12, 0.5), (20, None), (40, None)])
+    def test_columns_may_describe_the_stores(self, n_stores, propensity):
+        X, y, treated, store = self.experiment(n_stores, seed=n_stores)
+        profit = check_campaign(y, treated, X=X, groups=store, propensity=propensity, value=100).profit
+        assert profit.low < 10 * treated.sum() < profit.high
+        assert not UpliftPolicy().fit(X, y, treatment=treated, groups=store, propensity=propensity).effect_varies_
+
+    @pytest.mark.parametrize("n_stores", [12, 40])
+    def test_a_column_from_afterwards_is_still_refused(self, n_stores):
+        X, y, treated, store = self.experiment(n_stores, seed=0)
+        for code in treated, treated * (X.age > 0):
+            with pytest.raises(ValueError, match="'code' of X gives the treatment away"):
+                check_campaign(y, treated, X=X.assign(code=code), groups=store, propensity=0.5, value=100)
+
+
+class TestPlannedCampaign:
+    """Each kind of customer has its own offer, and its own share held out. Counts are exact, so profits are too."""
+
+    sent = np.repeat(["call", "none", "text", "none"], [900, 100, 1200, 800])
+    is_new = np.arange(3000) < 1000
+    left = np.concatenate([np.arange(n) < k for n, k in [(900, 360), (100, 60), (1200, 180), (800, 160)]])
+    chance = np.where(is_new, 0.9, 0.6)
+    truth = 400 * (900 * 0.2 + 1200 * 0.05) - 900 * 15 - 1200
+
+    def profit(self, **given):
+        money = {"control": "none", "value": -400, "price": {"call": 15, "text": 1}}
+        return check_campaign(self.left, self.sent, **money, **given).profit.estimate
+
+    def test_the_true_chances_give_the_true_profit(self):
+        logged = {"none": 1 - self.chance, "call": self.chance * self.is_new, "text": self.chance * ~self.is_new}
+        for propensity in logged, pd.DataFrame(logged), self.chance:
+            assert self.profit(propensity=propensity) == pytest.approx(self.truth)
+        for propensity in logged, None:
+            assert self.profit(X=self.is_new[:, None], propensity=propensity) == pytest.approx(self.truth, rel=0.05)
+
+    def test_unknown_or_impossible_chances_are_refused(self):
+        with pytest.raises(ValueError, match="Pass propensity"):
+            self.profit()
+        with pytest.raises(ValueError, match="no chance of its own arm"):
+            self.profit(propensity={"none": 1 - self.chance, "call": self.chance, "text": 0})
+        with pytest.raises(ValueError, match="no overlap"):
+            self.profit(propensity=np.where(self.is_new, 1.0, 0.6))
