@@ -66,17 +66,17 @@ def _gain_formulas(cells: tuple[tuple[sp.Expr, ...], ...]) -> CellFormulas:
 def _deciding_figures(signature: Signature, cells: Cells, values: Parameters) -> Iterator[tuple[str, Array]]:
     """The name and the values of each figure that differs per row and moves decisions."""
     gains = _gain_formulas(tuple(map(tuple, cells)))
-    per_row = [name for name in gains.names if np.ndim(values.get(name))]
+    per_row = [name for name in gains.names if np.ndim(values.get(name, 0))]
     for name in per_row:
         check_recorded(values[name], signature.spoken(name))
         yield signature.spoken(name), values[name]
-    if len(per_row) > 1 and values.keys() >= set(gains.names):
-        for formula, gain in zip(gains.cells, gains.cells_at_mean(values)):
-            joined = [
-                signature.spoken(symbol.name) for symbol in parameter_symbols([formula]) if symbol.name in per_row
-            ]
-            if len(joined) > 1:
-                yield f"The gain that follows from {' and '.join(joined)}", np.asarray(gain)
+    if len(per_row) < 2 or not values.keys() >= set(gains.names):
+        return
+    for formula in gains.cells:
+        joined = [signature.spoken(symbol.name) for symbol in parameter_symbols([formula]) if symbol.name in per_row]
+        if len(joined) > 1:
+            (gain,) = compile_cells((formula,)).cells_at_mean(values)
+            yield f"The gain that follows from {' and '.join(joined)}", np.asarray(gain)
 
 
 def refuse_leaks(signature: Signature, cells: Cells, parameters: Parameters, y: Any) -> None:
