@@ -13,14 +13,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
 from ..costs.cost_matrix import CostMatrix
 from ..costs.cost_table import CostTable, as_gains, best_actions
 from ..costs.table_input import label_array, positions
 from ..estimators.contributions import additive_terms
 from ..estimators.copies import HoldsEstimator
-from ..estimators.view import View
 from ..inference.expected_gains import Gains
 from ..metrics.metric import BaseMetric
 from ..metrics.pricing import Pricing, as_table, check_known_beforehand, table_costs
@@ -29,6 +28,7 @@ from ..models.automatic.class_risks import risk_model
 from ..models.automatic.risk_model import AutoRiskClassifier
 from ..models.core.classifier import check_columns
 from ..models.core.consumer import CostConsumer, atomic
+from ..models.core.fitting import estimator_keywords
 from ..models.core.guard import Guarded
 from ..models.wrappers.calibration import read_base_rate
 from ..plumbing.arrays import Array, Parameters
@@ -58,18 +58,9 @@ def _find_event(table: CostTable, pos_label: Any) -> Any:
             raise ValueError(f"pos_label needs two outcomes, and loss has {table.outcomes}. Leave it out.")
         return None
     try:
-        return table.outcomes[table._event_index(pos_label)]
+        return table.outcomes[table.event_index(pos_label)]
     except UnnamedEventError:
         return None
-
-
-def _for_estimator(keywords: Parameters, estimator: Any, table: CostTable) -> dict[str, Any]:
-    """Those of the keywords of `fit` that are meant for the estimator."""
-    if estimator is None:
-        return {}
-    step = View(estimator).trained_step
-    names = keywords.keys() - table.parameter_names
-    return {name: keywords[name] for name in names if "__" in name or has_fit_parameter(step, name)}
 
 
 def _has_two_outcomes(loss: Any) -> bool:
@@ -208,7 +199,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         self.actions_ = label_array(self.loss_.actions)
         self.pos_label_ = _find_event(self.loss_, self.pos_label)
         outcomes = positions(y, self.loss_.outcomes, "y")
-        others = _for_estimator(params, self.estimator, self.loss_)
+        others = estimator_keywords(self.estimator, params, self.loss_.parameter_names)
         own = {name: value for name, value in params.items() if name not in others}
         parameters = self.loss_.signature.read(amounts_from(X, own), len(y))
         self._remember(parameters)

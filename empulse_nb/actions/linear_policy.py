@@ -12,9 +12,10 @@ import pandas as pd
 from scipy.special import log_softmax, softmax
 from sklearn.utils.validation import check_is_fitted
 
-from .learned import POLICY_DOCS, Cases, LearnedPolicy, held_out_gains
+from .learned import POLICY_DOCS, Cases, LearnedPolicy
 from ..costs.cost_table import best_actions
-from ..metrics.expected_cost import loss_from_gains
+from ..inference.expected_gains import Gains
+from ..models.core.guard import Guarded, guard, loses_when_held_out
 from ..models.linear.logit import CSLogitClassifier
 from ..objectives.logit_objective import Design, LogitObjective
 from ..objectives.penalty import ElasticNetPenalty
@@ -64,27 +65,25 @@ class SoftmaxSurrogate(SoftmaxRegret):
         return -np.sum(self.amounts * log_share), np.exp(log_share) * self.amounts.sum(axis=0) - self.amounts
 
 
-# %% ../../nbs/19_actions/05_linear_policy.ipynb #9bc49749
-def _softmax_weights(cases: Cases, C: float, l1_ratio: float) -> Array:
+# %% ../../nbs/19_actions/05_linear_policy.ipynb #7729f5b5
+def _softmax_weights(cases: Cases, C: float, l1_ratio: float) -> Guarded:
     problem = Design(cases.X, intercept=True), cases.gain, cases.weight, C, l1_ratio
     n_actions = cases.gain.shape[1]
     zero = np.zeros(n_actions * (cases.X.shape[1] + 1))
     convex = descend(SoftmaxSurrogate(*problem), zero, max_iter=100, tolerance=1e-4).x
     regret = SoftmaxRegret(*problem)
     ends = [descend(regret, start, max_iter=500, tolerance=1e-5).x for start in (convex, 8 * convex, zero)]
-    return min(ends, key=regret.logit_loss).reshape(-1, n_actions).T
+    return Guarded(min(ends, key=regret.logit_loss).reshape(-1, n_actions).T)
 
 
-def _logit_weights(cases: Cases, C: float, l1_ratio: float) -> Array:
+def _logit_weights(cases: Cases, C: float, l1_ratio: float) -> Guarded:
     logit = CSLogitClassifier(C=C, l1_ratio=l1_ratio)
-    logit.classes_ = np.arange(2)
-    logit.pos_label_ = 1
-    logit._fit(cases.X, loss_from_gains(cases.gain[:, 1] - cases.gain[:, 0], cases.weight))
+    logit._fit_gains(cases.X, Gains(cases.gain, [0, 1]), cases.weight, cases.units)
     second = np.append(logit.intercept_, logit.coef_)
-    return np.array([np.zeros_like(second), second])
+    return Guarded(np.array([np.zeros_like(second), second]), logit.fallback_)
 
 
-# %% ../../nbs/19_actions/05_linear_policy.ipynb #04ac80fa
+# %% ../../nbs/19_actions/05_linear_policy.ipynb #28153e60
 def choose(weights: Array, X: Array) -> Array:
     """The position of the action with the largest margin. Each action's `weights` start with its intercept."""
     return (weights[:, 0] + X @ weights[:, 1:].T).argmax(axis=1)
@@ -97,43 +96,37 @@ def blanket_weights(cases: Cases) -> Array:
     return weights
 
 
-def _total(weights: Array, cases: Cases) -> float:
-    return float(cases.weight @ cases.gain[np.arange(len(cases.X)), choose(weights, cases.X)])
-
-
-def linear_weights(cases: Cases, C: float, l1_ratio: float) -> Array:
+def linear_weights(cases: Cases, C: float, l1_ratio: float) -> Guarded:
     """The intercept and the coefficients (columns) of each action (rows)."""
     blanket = blanket_weights(cases)
-    if not cases.X.shape[1] or _total(blanket, cases) >= cases.weight @ cases.gain.max(axis=1):
-        return blanket
+    is_always_best = cases.gain == cases.gain.max(axis=1, keepdims=True)
+    if not cases.X.shape[1] or is_always_best.all(axis=0).any():
+        return Guarded(blanket)
     design = Design(cases.X, intercept=True).standardized(cases.weight)
     standardised = cases._replace(X=(cases.X - design.centre) / design.units)
     search = _logit_weights if len(blanket) == 2 else _softmax_weights
-    weights = design.to_user(search(standardised, C, l1_ratio))
-    return weights if _total(weights, cases) > _total(blanket, cases) else blanket
+    found = search(standardised, C, l1_ratio)
+    weights = design.to_user(found.setting)
+    safe = guard(cases.weighted_gain, lambda each: choose(each, cases.X), weights, [Guarded(blanket, "blanket policy")])
+    return safe._replace(fallback=safe.fallback or found.fallback)
 
 
-# %% ../../nbs/19_actions/05_linear_policy.ipynb #6787b385
+# %% ../../nbs/19_actions/05_linear_policy.ipynb #7e2bcaf9
 def loses_on_new_cases(weights: Array, cases: Cases, C: float, l1_ratio: float) -> bool:
     """Whether, on held-out rows, such a rule earns less than the best single action."""
-    blanket = blanket_weights(cases)
-    rows = np.arange(len(cases.X))
-    lead = cases.weight * (cases.gain[rows, choose(weights, cases.X)] - cases.gain[rows, choose(blanket, cases.X)])
-    by_customer = np.bincount(cases.units, lead)
-    luck = 2 * np.sqrt(
-        weights[1:].size * (by_customer @ by_customer)
-    )  # twice what a search of this size finds in noise
-    if lead.sum() >= luck or lead.min() >= 0 or len(np.unique(cases.units)) < 5:
+    gain = cases.weighted_gain
+    lead = gain[np.arange(len(gain)), choose(weights, cases.X)] - gain[:, gain.sum(axis=0).argmax()]
+    standard_error = np.linalg.norm(np.bincount(cases.units, lead))
+    if lead.sum() >= 2 * np.sqrt(weights[1:].size) * standard_error or lead.min() >= 0:
         return False
 
-    def decide(seen: Cases, X: Array) -> list[Array]:
-        return [choose(linear_weights(seen, C, l1_ratio), X), choose(blanket, X)]
+    def decide(train: Array, test: Array) -> Array:
+        return choose(linear_weights(cases.take(train), C, l1_ratio).setting, cases.X[test])
 
-    by_rule, by_blanket = held_out_gains(cases, decide).sum(axis=0)
-    return bool(by_rule < by_blanket)
+    return loses_when_held_out(gain, decide, cases.units)
 
 
-# %% ../../nbs/19_actions/05_linear_policy.ipynb #865e2e65
+# %% ../../nbs/19_actions/05_linear_policy.ipynb #ad00bd3b
 @shared_docs(**POLICY_DOCS)
 class LinearPolicy(LearnedPolicy):
     """A linear score for each action, trained on a table of gains: CSLogit with a softmax.
@@ -153,7 +146,7 @@ class LinearPolicy(LearnedPolicy):
     Attributes
     ----------
     coef_ : ndarray of shape (n_actions, n_columns)
-        Each action's coefficients, in the units of X. `weights_` names the columns.
+        Each action's coefficients, in the units of X. `get_feature_names_out()` names the columns.
     intercept_ : ndarray of shape (n_actions,)
         Each action's intercept.
     %(policy_attributes)s
@@ -177,9 +170,10 @@ class LinearPolicy(LearnedPolicy):
     def _learn(self, cases: Cases) -> None:
         check_number(self.C, "C", "(0, inf]")
         check_number(self.l1_ratio, "l1_ratio", "[0, 1]")
-        weights = linear_weights(cases, self.C, self.l1_ratio)
+        weights, self.fallback_ = linear_weights(cases, self.C, self.l1_ratio)
         if loses_on_new_cases(weights, cases, self.C, self.l1_ratio):
             weights = blanket_weights(cases)
+            self.fallback_ = "blanket policy"
         self.intercept_ = weights[:, 0].copy()
         self.coef_ = weights[:, 1:].copy()
 
@@ -211,4 +205,4 @@ class LinearPolicy(LearnedPolicy):
         """The scorecard: the intercept and each column's coefficient (rows) for each action (columns)."""
         check_is_fitted(self)
         table = np.vstack([self.intercept_, self.coef_.T])
-        return pd.DataFrame(table, index=["intercept", *self.encoder_.labels_], columns=self.actions_)
+        return pd.DataFrame(table, index=["intercept", *self.get_feature_names_out()], columns=self.actions_)

@@ -250,7 +250,7 @@ class TestLinearPolicy:
 
     def test_it_nears_the_bayes_policy(self):
         new, _, _, risk = loans(5000, 1)
-        true_gain = TABLE.expected_gain(risk, loan=1000)
+        true_gain = TABLE.expected_gain(pd.DataFrame(risk, columns=TABLE.outcomes), loan=1000)
         policy = LinearPolicy().fit(X, TABLE.realised_gain(Y, loan=1000))
         assert policy.score(new, true_gain) > 0.96 * true_gain.max(axis=1).mean()
 
@@ -335,6 +335,34 @@ def test_defaults_stay_near_the_best_single_action_on_noise(policy):
         fitted = clone(policy).fit(table, [0, -1.5, -1.5] + rng.normal(size=(600, 3)) * [0, 10, 10])
         regrets.append(np.mean(fitted.predict(rng.normal(size=(1000, 8))) != 0))
     assert np.mean(regrets) < 0.12
+
+
+@pytest.mark.parametrize("policy", [TreePolicy(), LinearPolicy()], ids=repr)
+@pytest.mark.parametrize("how", ["copies", "copies with a row number", "groups"])
+def test_a_customer_s_other_rows_are_no_evidence(policy, how):
+    who = np.arange(150).repeat(8)
+    fallbacks = []
+    for rng in map(np.random.default_rng, range(5)):
+        table = pd.DataFrame(rng.normal(size=(150, 5))[who]).add_prefix("x")
+        gain = ([0, -3, -3] + rng.normal(size=(150, 3)) * [0, 10, 10])[who]
+        if how == "copies with a row number":
+            table["row"] = rng.permutation(len(who))
+        if how == "groups":
+            table += rng.normal(0, 0.01, table.shape)
+        fallbacks.append(clone(policy).fit(table, gain, groups=who if how == "groups" else None).fallback_)
+    assert fallbacks.count("blanket policy") >= 4
+    assert clone(policy).fit(X, GAIN).fallback_ is None
+
+
+def test_the_tree_its_rules_and_the_scorecard_name_the_same_columns():
+    raw = X.assign(customer_id=np.arange(len(X)), plan=np.resize(["gold", "basic", "none"], len(X))).iloc[:, ::-1]
+    for name, pays in {"debt": raw.debt > 0, "plan=gold": raw.plan == "gold"}.items():
+        gain = np.where(pays, 1.0, -1.0)
+        tree = TreePolicy(1).fit(raw, gain)
+        assert tree.get_feature_names_out()[tree.tree_.feature[0]] == name
+        assert name.split("=")[0] in tree.rules()
+        linear = LinearPolicy().fit(raw, gain)
+        assert linear.get_feature_names_out()[linear.coef_[1].argmax()] == linear.weights_[1][1:].idxmax() == name
 
 
 @pytest.mark.parametrize(
