@@ -41,7 +41,8 @@ from ..plumbing.checks import UnsupportedError, as_random_state
 from ..plumbing.docstrings import shared_docs
 from ..rows.folds import independent_units
 from ..rows.frames import select_rows
-from ..tables.booster_input import FeatureReader, holds_plain_numbers
+from ..tables.booster_input import FeatureReader
+from ..tables.reader import holds_plain_numbers
 
 # %% auto #0
 __all__ = ["DaskCSBoostClassifier"]

@@ -30,6 +30,7 @@ __all__ = [
     "explain",
     "top_reasons",
     "trusted_types",
+    "allow_drift",
 ]
 
 # %% ../../nbs/17_models/00_models.ipynb #a39af744
@@ -93,6 +94,11 @@ from .tools.explanation import explain, top_reasons
 from ..plumbing.formats import trusted_types
 
 _all_ = ["explain", "top_reasons", "trusted_types"]
+
+# %% ../../nbs/17_models/00_models.ipynb #8efd5794
+from ..tables.drift import allow_drift
+
+_all_ = ["allow_drift"]
 
 # %% ../../nbs/17_models/00_models.ipynb #fe16bb0c
 __dir__ = public_names(__name__)

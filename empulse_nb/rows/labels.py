@@ -171,5 +171,5 @@ def read_classes(y: ArrayLike, n: int | None = None, name: str = "y") -> tuple[A
     y = as_column(y, name, n)
     codes, classes = pd.factorize(y, sort=True)
     if (codes < 0).any():
-        raise ValueError(f"{name} is missing at position {codes.argmin()}. Fill in or drop such rows.")
+        raise ValueError(f"{name} is missing at position {codes.argmin()}. Drop such rows.")
     return codes, np.asarray(classes, dtype=y.dtype)

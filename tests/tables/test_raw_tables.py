@@ -136,7 +136,7 @@ def test_a_few_gaps_and_new_levels_are_ordinary():
         ("it", RNG.permutation(10 * N)[:N], None),
         ("it", np.arange(N).astype(str), None),
         ("it", [f"{i:x}@example.org" for i in range(N)], None),
-        ("customerID", RNG.integers(10**12, size=N), None),
+        ("customerID", RNG.integers(10**11, 10**12, size=N), None),
         ("customer_id", np.arange(N) // 6, None),
         ("it", np.arange(N) // 6, np.arange(N) // 6),
         ("it", [f"C{i // 6}" for i in range(N)], np.arange(N) // 6),

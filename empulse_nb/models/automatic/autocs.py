@@ -206,6 +206,8 @@ class AutoCSClassifier(CostClassifier):
         self.random_state = random_state
         self.pos_label = pos_label
 
+    accepts: ClassVar[dict[str, Any]] = {"skip_check_array": True}  # the risk model reads the table
+
     def _read_features(self, X: Any, reset: bool = False) -> pd.DataFrame:
         frame = as_frame(X)
         validate_data(self, frame, reset=reset, skip_check_array=True)

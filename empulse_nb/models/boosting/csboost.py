@@ -216,7 +216,7 @@ class CSBoostClassifier(HoldsEstimator, CostClassifier):
         return self
 
     def _read_sample(self, backend: Backend, X: Any, y: Any, weight: Any, groups: Any, call: dict[str, Any]) -> Sample:
-        X, loss = self._start_fit(X, y, weight, call)
+        X, loss = self._start_fit(X, y, weight, call, groups)
         start = read_start(backend.fit_params.pop(backend.row_start, None), backend.row_start, n_rows(X))
         return Sample(X, loss, start, read_groups(groups, n_rows(X)))
 

@@ -22,7 +22,7 @@ from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
 from ...rows.frames import column_names, index_of, is_frame, n_rows, select_rows, to_pandas
 from ...rows.labels import UnnamedEventError, default_event
-from ...tables.reader import picked_rows
+from ...tables.drift import allow_drift
 
 # %% auto #0
 __all__ = [
@@ -210,7 +210,7 @@ def _dense(terms: Any) -> Array:
 def _contributions(model: Any, X: Any, background: Any, direction: Array) -> tuple[Array, float]:
     margin_of = partial(_margin, View(model), direction)
     other_margin = margin_of(background)
-    with picked_rows():
+    with allow_drift():
         margin = margin_of(X)
         terms = additive_terms(model, X, direction)
         if terms is None:

@@ -11,7 +11,7 @@ from scipy import sparse
 from test_boost import booster, each, every_booster
 
 from empulse_nb import datasets
-from empulse_nb.models import B2BoostClassifier, CSBoostClassifier
+from empulse_nb.models import B2BoostClassifier, CSBoostClassifier, allow_drift
 
 RNG = np.random.default_rng(0)
 CODE = RNG.integers(0, 4, 400)
@@ -83,8 +83,9 @@ def test_frames_of_other_libraries(name):
 @every_booster
 def test_a_new_level_is_a_gap(name):
     model = fit(name, table(REGION))
-    assert np.array_equal(model.decision_function(table("abroad")), model.decision_function(table(np.nan)))
-    assert np.array_equal(model.predict(table(REGION.mask(CODE == 0, "abroad")))[CODE > 0], EVENT[CODE > 0])
+    with allow_drift():
+        assert np.array_equal(model.decision_function(table("abroad")), model.decision_function(table(np.nan)))
+        assert np.array_equal(model.predict(table(REGION.mask(CODE == 0, "abroad")))[CODE > 0], EVENT[CODE > 0])
 
 
 @every_booster
@@ -99,7 +100,8 @@ def test_no_customer_s_text_is_stored(name, rows_each):
     who = np.arange(2000) // rows_each
     frame = pd.DataFrame({"email": pd.Series(who).map("p{}@example.org".format), "odd": who % 2})
     for X in (frame, frame.astype({"email": "category"})):
-        model = fit(name, X, frame.odd)
+        groups = who if rows_each == 3 else None  # or else the address predicts, and is refused
+        model = CSBoostClassifier(booster(name), fp_cost=1, fn_cost=2).fit(X, frame.odd, groups=groups)
         assert b"example.org" not in pickle.dumps(model)
         assert np.array_equal(model.predict(X), frame.odd)
 
