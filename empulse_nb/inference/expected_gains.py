@@ -29,6 +29,7 @@ __all__ = [
     "check_unsaturated",
     "loss_in_force",
     "is_model",
+    "check_source",
     "expected_gains",
 ]
 
@@ -60,7 +61,8 @@ def gains_from_risks(
     """The gains from each row's risk of the event, or under a cost table from its probability of each outcome."""
     loss = read_loss(loss)
     if isinstance(loss, CostTable):
-        values = as_gains(loss._expected(risk, pos_label, parameters))
+        proba = loss.read_proba(risk, pos_label)
+        values = as_gains(loss.costs(parameters, len(proba)).expected(proba))
         return Gains(values, loss.actions, loss, loss.signature.read(parameters), risk, pos_label)
     risk = as_probabilities(as_vector(risk, name), name)
     values = np.zeros((len(risk), 2), order="F")  # so that the column of gains can be used without a copy
@@ -119,6 +121,12 @@ def is_model(source: Any) -> bool:
     return any(hasattr(type(source), method) for method in ("fit", "predict_risk", "expected_gain"))
 
 
+def check_source(source: Any, X: Any) -> None:
+    """Refuse a model without a table, and risks with one."""
+    if is_model(source) != (X is not None):
+        raise TypeError("Pass either a fitted model and its table X, or risks and no X. Costs go by keyword.")
+
+
 def expected_gains(
     source: Any,
     X: Any,
@@ -133,8 +141,7 @@ def expected_gains(
     A model brings the costs that it remembers. The `costs` replace those one by one, and a `loss` replaces them all.
     `name` is what errors call bare risks.
     """
-    if is_model(source) != (X is not None):
-        raise TypeError("Pass either a fitted model and its table X, or risks and no X. Costs go by keyword.")
+    check_source(source, X)
     if X is None:
         gains = gains_from_risks(source, loss, costs, pos_label, name)
         advice = "Pass a model with predict_risk, and its table, in their place."

@@ -15,35 +15,43 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
 
+from ..costs.cost_matrix import CostMatrix
 from ..costs.cost_table import CostTable, TableCosts
+from ..costs.gain import share_saved
 from .bootstrap import Interval, Resamples, Statistic, corrected_interval, money_interval
-from .ledger import PRICING_DOC, policy_money, read_policy, read_terms
+from .ledger import PRICING_DOC, Terms, policy_money, read_policy, read_terms
 from ..metrics.expected_cost import Cost, Profit, Savings
 from ..metrics.max_profit import MaxProfit
 from ..metrics.metric import BaseMetric
 from ..metrics.named import cost_loss, savings_score
-from ..metrics.pricing import Pricing, as_metric, table_costs
+from ..metrics.pricing import Pricing, read_loss
 from ..metrics.ranking import EmpiricalMaxProfit
 from ..plumbing.arrays import Array, Value
 from ..plumbing.checks import warn
 from ..plumbing.docstrings import shared_docs
 from ..rows.frames import check_lined_up, lined_up
 from ..rows.labels import read_scored
-from ..rows.values import as_column, as_vector, as_weights, take_rows
+from ..rows.values import as_column, as_weights, take_rows
 from ..solvers.limits import check_no_clash
 
 # %% auto #0
-__all__ = ["profit_and_savings", "decision_intervals", "bootstrap_interval", "bootstrap_difference"]
+__all__ = [
+    "profit_and_savings",
+    "decision_intervals",
+    "read_metric",
+    "table_measure",
+    "bootstrap_interval",
+    "bootstrap_difference",
+]
 
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #44511b15
-def _lead(profit: Array, *baselines: Array) -> Array:
+def _advantage(profit: Array, *baselines: Array) -> Array:
     return profit - np.max(baselines, axis=0)
 
 
 def _savings(profit: Array, *baselines: Array) -> Array:
-    base = np.max(baselines, axis=0)
-    return (profit - base) / np.where(base == 0, np.nan, np.abs(base))
+    return share_saved(-profit, -np.max(baselines, axis=0))
 
 
 def profit_and_savings(
@@ -53,7 +61,7 @@ def profit_and_savings(
     rows = []
     for money in policies.values():
         profit = money_interval(resamples, outcome, lambda mean: mean, money)
-        savings = money_interval(resamples, outcome, _savings, money, *baselines, numerator=_lead)
+        savings = money_interval(resamples, outcome, _savings, money, *baselines, numerator=_advantage)
         rows.append([*profit, *savings])
     columns = [name + end for name in ("profit", "savings") for end in ("", "_low", "_high")]
     return pd.DataFrame(rows, index=list(policies), columns=columns)
@@ -74,10 +82,10 @@ _RESAMPLING = """
         The source of the resamples."""
 
 _METRIC = """
-    metric : callable
+    metric : callable or CostMatrix
         A metric of this library, or any function `metric(y_true, y_score, **parameters)` that returns a number. A
-        `CostTable` gives the mean cost, and its method `savings` the savings; labels are then its outcomes, and
-        scores are its actions or the probabilities of its outcomes."""
+        `CostMatrix` or `CostTable` gives the mean cost, and a table's method `savings` the savings; labels are then
+        its outcomes, and scores are its actions or the probabilities of its outcomes."""
 
 _METRIC_OPTIONS = """
     randomised : bool, default=None
@@ -153,13 +161,27 @@ def decision_intervals(
 
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #0103a0c4
+def read_metric(metric: Any) -> tuple[Callable[..., float], Any]:
+    """The function to call, and the library metric or cost table that it is or is a method of, or else None."""
+    function: Any = read_loss(metric) if isinstance(metric, CostMatrix) else metric
+    owner = getattr(function, "__self__", function)
+    return function, owner if isinstance(owner, BaseMetric | CostTable) else None
+
+
+def table_measure(function: Any, table: CostTable) -> str:
+    """What a cost table, or its method `function`, gives: "cost" or "savings"."""
+    if function not in (table, table.__call__, table.savings):
+        raise ValueError("metric is a method of a cost table that gives no score. Pass the table, or table.savings.")
+    return "savings" if function == table.savings else "cost"
+
+
 class _Call(NamedTuple):
     """A metric with all that it is called with."""
 
     function: Callable[..., float]
-    owner: Any  # the library metric or cost table that the function is, or is a method of; else None
+    owner: Any
     y_true: Any
-    scores: list[Any]  # of one model, or of two to subtract
+    scores: dict[str, Any]  # of one model, or of two to subtract
     parameters: dict[str, Any]
     weight: Array | None
 
@@ -169,48 +191,74 @@ class _Call(NamedTuple):
         is_score = isinstance(self.owner, BaseMetric) and self.function in (self.owner, self.owner.score)
         return type(self.owner.strategy) if is_score else None
 
+    @property
+    def is_mixture(self) -> bool:
+        """Whether the metric adds up several scenarios."""
+        return isinstance(self.owner, BaseMetric) and self.owner.scenarios != [self.owner]
+
+    @property
+    def terms(self) -> Terms:
+        """The costs, without the metric's other options."""
+        names = read_loss(self.owner).parameter_names
+        costs = {name: value for name, value in self.parameters.items() if name in names}
+        return read_terms(self.owner, costs, self.parameters.get("pos_label"))
+
 
 def _open(metric: Any, y_true: ArrayLike, scores: dict[str, Any], parameters: dict[str, Any]) -> _Call:
     if isinstance(metric, partial) and not metric.args:
         parameters = metric.keywords | parameters
         metric = metric.func
-    owner = getattr(metric, "__self__", metric)
-    if not isinstance(owner, BaseMetric | CostTable):
-        owner = None
+    function, owner = read_metric(metric)
     check_no_clash(owner, bootstrap_interval, bootstrap_difference)
     check_lined_up({"metric": owner, "y_true": y_true} | scores | parameters)
+    labels = as_column(y_true, "y_true", None)
     if isinstance(owner, CostTable):
-        weight = as_weights(parameters.pop("sample_weight", None), len(as_column(y_true, "y_true", None)))
-        return _Call(metric, owner, y_true, list(scores.values()), parameters, weight)
-    for score in scores.values():
-        metric(y_true, score, **parameters)  # bad input is refused in the metric's own words
+        owner.signature.read({k: v for k, v in parameters.items() if k not in ("sample_weight", "pos_label")})
+    else:
+        for score in scores.values():
+            function(y_true, score, **parameters)  # bad input is refused in the metric's own words
+        scores = {name: as_column(score, name, len(labels)) for name, score in scores.items()}
     if owner is not None:
         named = set(map(owner.signature.names.get, parameters))
         parameters = parameters | {name: value for name, value in owner.signature.defaults.items() if name not in named}
-    y_true = as_column(y_true, "y_true", None)
-    columns = [as_column(score, name, len(y_true)) for name, score in scores.items()]
-    weight = as_weights(parameters.pop("sample_weight", None), len(y_true))
-    return _Call(metric, owner, y_true, columns, parameters, weight)
+    weight = as_weights(parameters.pop("sample_weight", None), len(labels))
+    return _Call(function, owner, labels, scores, parameters, weight)
 
 
-# %% ../../nbs/13_inference/04_intervals.ipynb #c65b4618
+# %% ../../nbs/13_inference/04_intervals.ipynb #94f40c72
+def _money_measure(call: _Call) -> str | None:
+    """Which function of mean money the metric is: "cost", "profit", "savings", or None."""
+    if isinstance(call.owner, CostTable):
+        return table_measure(call.function, call.owner)
+    if call.function is savings_score or (call.strategy is Savings and not call.is_mixture):
+        return "savings"
+    if call.function is cost_loss or call.strategy is Cost:
+        return "cost"
+    return "profit" if call.strategy is Profit else None
+
+
 def _money_by_chance(costs: TableCosts, chance: Value, n: int) -> Array:
     """The table of money from acting on each row with that probability."""
     return chance * policy_money(costs, 1, n) + (1 - chance) * policy_money(costs, 0, n)
 
 
-def _baselines(baseline: Any, y: Array, weight: Array | None) -> list[Value]:
-    """The chances of action of the policies that savings are measured against."""
+def _baselines(call: _Call, outcome: Array, costs: TableCosts) -> list[Array]:
+    """The money of the policies that savings are measured against."""
+    n = len(outcome)
+    baseline = call.parameters.get("baseline", "zero_one")
+    chances: list[Value]
     if not isinstance(baseline, str):
-        return [as_vector(baseline, "baseline")]
-    rate = float(np.average(y, weights=weight))
-    chances: dict[str, list[Value]] = {"zero_one": [0.0, 1.0], "zero": [0.0], "one": [1.0], "prior": [rate, 1 - rate]}
-    return chances[baseline]
-
-
-def _cost_parameters(call: _Call) -> dict[str, Any]:
-    names = as_metric(call.owner).parameter_names
-    return {name: value for name, value in call.parameters.items() if name in names}
+        if call.function is savings_score:
+            return [policy_money(costs, call.terms.read_actions(baseline, "baseline", costs, n, call.y_true), n)]
+        chances = [read_scored(call.y_true, baseline, None, call.terms.pos_label, "baseline")[1]]
+    elif baseline == "zero_one":
+        return _single_actions(costs, n)
+    elif baseline == "prior":
+        rate = float(np.average(outcome, weights=call.weight))
+        chances = [rate, 1 - rate]
+    else:
+        chances = [1.0 if baseline == "one" else 0.0]
+    return [_money_by_chance(costs, chance, n) for chance in chances]
 
 
 def _first_minus_second(measure: Statistic, n_models: int) -> Statistic:
@@ -220,60 +268,27 @@ def _first_minus_second(measure: Statistic, n_models: int) -> Statistic:
     return lambda first, second, *baselines: measure(first, *baselines) - measure(second, *baselines)
 
 
-def _interval_of_money(
-    resamples: Resamples, outcome: Array, measure: Statistic, money: list[Array], n_models: int
-) -> Interval:
-    """The interval of one model's measure, or of the difference of two. Any baselines follow them in `money`."""
-    numerator = _first_minus_second(_lead, n_models) if len(money) > n_models else None
-    found = money_interval(resamples, outcome, _first_minus_second(measure, n_models), *money, numerator=numerator)
+# %% ../../nbs/13_inference/04_intervals.ipynb #3eb73625
+def _money_metric_interval(call: _Call, resamples: Resamples, measure: str, randomised: bool) -> Interval:
+    outcome, costs, actions = read_policy(call.terms, call.y_true, {} if randomised else call.scores)
+    n = len(outcome)
+    if randomised:
+        chances = [read_scored(call.y_true, score, None, call.terms.pos_label)[1] for score in call.scores.values()]
+        money = [_money_by_chance(costs, chance, n) for chance in chances]
+    else:
+        money = [policy_money(costs, action, n) for action in actions]
+
+    if measure != "savings":
+        factor = 1.0 if measure == "profit" else -1.0
+        if call.function is cost_loss and not call.parameters.get("normalize"):
+            factor *= n if call.weight is None else call.weight.sum()
+        return money_interval(resamples, outcome, _first_minus_second(partial(np.multiply, factor), len(money)), *money)
+    savings = _first_minus_second(_savings, len(money))
+    numerator = _first_minus_second(_advantage, len(money))
+    found = money_interval(resamples, outcome, savings, *money, *_baselines(call, outcome, costs), numerator=numerator)
     if np.isnan(found.estimate):
         warn("Savings are undefined: the baseline costs nothing. Report the cost.", UndefinedMetricWarning)
     return found
-
-
-# %% ../../nbs/13_inference/04_intervals.ipynb #b595211b
-def _money_metric_interval(call: _Call, resamples: Resamples, randomised: bool) -> Interval:
-    pos_label = call.parameters.get("pos_label")
-    baseline = call.parameters.get("baseline", "zero_one")
-    said = dict(enumerate(call.scores))
-    if call.function is savings_score and not isinstance(baseline, str):
-        said[len(said)] = baseline
-    y, costs, policies = read_policy(read_terms(call.owner, _cost_parameters(call), pos_label), call.y_true, said)
-    if len(policies) > len(call.scores):
-        baseline = policies.pop()
-    if randomised:
-        policies = [read_scored(call.y_true, score, None, pos_label)[1] for score in call.scores]
-
-    measure: Statistic
-    if call.function is savings_score or call.strategy is Savings:
-        measure = _savings
-        baselines = _baselines(baseline, y, call.weight)
-    else:
-        factor = 1.0 if call.strategy is Profit else -1.0
-        if call.function is cost_loss and not call.parameters.get("normalize"):
-            factor *= len(y) if call.weight is None else call.weight.sum()
-        measure = partial(np.multiply, factor)
-        baselines = []
-    money = [_money_by_chance(costs, acts, len(y)) for acts in [*policies, *baselines]]
-    return _interval_of_money(resamples, y, measure, money, len(policies))
-
-
-# %% ../../nbs/13_inference/04_intervals.ipynb #adc2a6a1
-def _cost_table_interval(call: _Call, resamples: Resamples) -> Interval:
-    if call.function not in (call.owner, call.owner.__call__, call.owner.savings):
-        raise ValueError("metric is a method of a cost table that gives no score. Pass the table, or table.savings.")
-    parameters = dict(call.parameters)
-    pos_label = parameters.pop("pos_label", None)
-    names = ["y_score"] if len(call.scores) == 1 else ["y_score_a", "y_score_b"]
-    outcome, costs, actions = read_policy(
-        read_terms(call.owner, parameters, pos_label), call.y_true, dict(zip(names, call.scores))
-    )
-    money = [policy_money(costs, action, len(outcome)) for action in actions]
-    if call.function == call.owner.savings:
-        return _interval_of_money(
-            resamples, outcome, _savings, money + _single_actions(costs, len(outcome)), len(money)
-        )
-    return _interval_of_money(resamples, outcome, np.negative, money, len(money))
 
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #7788a5bf
@@ -298,10 +313,10 @@ def _any_metric_interval(call: _Call, resamples: Resamples) -> Interval:
     def measure(rows: Array) -> float:
         if by_weight:
             drawn = np.bincount(rows, None if call.weight is None else call.weight[rows], len(y))
-            values = [call.function(y, score, sample_weight=drawn, **call.parameters) for score in call.scores]
+            values = [call.function(y, score, sample_weight=drawn, **call.parameters) for score in call.scores.values()]
         else:
             parameters = call.parameters | take_rows(per_row, rows)
-            values = [call.function(y[rows], score[rows], **parameters) for score in call.scores]
+            values = [call.function(y[rows], score[rows], **parameters) for score in call.scores.values()]
         return float(values[0] - sum(values[1:]))
 
     draws = np.array([measure(rows) for rows in _with_both_classes(resamples, y)])
@@ -310,11 +325,10 @@ def _any_metric_interval(call: _Call, resamples: Resamples) -> Interval:
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #10fa4a50
 def _widened_for_best_cut(found: Interval, call: _Call, resamples: Resamples) -> Interval:
-    pos_label = call.parameters.get("pos_label")
-    costs = table_costs(call.owner, _cost_parameters(call), len(call.y_true))
+    y, costs, _ = read_policy(call.terms, call.y_true, {})
     money = []
-    for said in call.scores:
-        y, score, _ = read_scored(call.y_true, said, None, pos_label)
+    for said in call.scores.values():
+        _, score, _ = read_scored(call.y_true, said, None, call.terms.pos_label)
         threshold = call.owner.optimal_threshold(call.y_true, said, sample_weight=call.weight, **call.parameters)
         money.append(policy_money(costs, (score > threshold).astype(int), len(y)))
         if call.strategy is EmpiricalMaxProfit:  # which is measured against acting on nobody
@@ -325,18 +339,14 @@ def _widened_for_best_cut(found: Interval, call: _Call, resamples: Resamples) ->
 
 
 def _interval(call: _Call, resamples: Resamples, randomised: bool | None) -> Interval:
-    if isinstance(call.owner, CostTable):
-        if randomised:
+    measure = _money_measure(call)
+    if measure is not None:
+        if randomised and call.terms.has_names:
             raise ValueError("randomised=True needs a Metric, but metric is a cost table. Leave randomised out.")
-        return _cost_table_interval(call, resamples)
-    is_mixture = call.owner is not None and call.owner.scenarios != [call.owner]
-    is_money = call.strategy in (Cost, Profit) or (call.strategy is Savings and not is_mixture)
-    if is_money or call.function in (cost_loss, savings_score):
-        if randomised is None:
-            randomised = is_money and call.owner.__name__.startswith("expected_")
-        return _money_metric_interval(call, resamples, is_money and randomised)
+        by_chance = call.strategy is not None and (call.owner.randomised if randomised is None else randomised)
+        return _money_metric_interval(call, resamples, measure, by_chance)
     found = _any_metric_interval(call, resamples)
-    if call.strategy in (MaxProfit, EmpiricalMaxProfit) and not is_mixture:
+    if call.strategy in (MaxProfit, EmpiricalMaxProfit) and not call.is_mixture:
         return _widened_for_best_cut(found, call, resamples)
     return found
 
@@ -345,7 +355,7 @@ def _interval(call: _Call, resamples: Resamples, randomised: bool | None) -> Int
 @shared_docs(metric=_METRIC, resampling=_RESAMPLING, options=_METRIC_OPTIONS)
 @lined_up
 def bootstrap_interval(
-    metric: Callable[..., float],
+    metric: Callable[..., float] | CostMatrix,
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
@@ -393,7 +403,7 @@ def bootstrap_interval(
 @shared_docs(metric=_METRIC, resampling=_RESAMPLING, options=_METRIC_OPTIONS)
 @lined_up
 def bootstrap_difference(
-    metric: Callable[..., float],
+    metric: Callable[..., float] | CostMatrix,
     y_true: ArrayLike,
     y_score_a: ArrayLike,
     y_score_b: ArrayLike,

@@ -15,11 +15,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..costs.cost_table import CostTable, TableCosts, cheapest_actions
+from ..costs.definition import as_parameter
 from ..costs.formulas import CellFormulas
 from ..costs.gain import Costs
-from ..costs.table_input import positions, read_proba
+from ..costs.table_input import positions
 from .expected_gains import Gains, check_unsaturated
-from ..metrics.pricing import Pricing, check_known_beforehand, matrix_as_table, read_loss, table_costs
+from empulse_nb.metrics.pricing import (
+    Pricing,
+    as_metric,
+    check_known_beforehand,
+    matrix_as_table,
+    read_loss,
+    table_costs,
+)
 from ..plumbing.arrays import Array, Parameters, Value
 from ..rows.labels import UnnamedEventError, as_events, read_scored
 from ..rows.values import as_column, as_probabilities, as_vector, take_rows
@@ -51,7 +59,7 @@ CHECK_RISKS_DOC = """
         Whether to refuse risks that are all but 0 or 1 far more often than real risks would be."""
 
 
-# %% ../../nbs/13_inference/02_ledger.ipynb #875fa8e3
+# %% ../../nbs/13_inference/02_ledger.ipynb #22078f12
 def policy_money(costs: TableCosts, action: Array | int, n: int) -> Array:
     """What each of `n` rows makes under each outcome, given the position of its action, or of one action for all."""
     n_outcomes = len(costs.cells)
@@ -65,9 +73,23 @@ def policy_money(costs: TableCosts, action: Array | int, n: int) -> Array:
     return -paid
 
 
-def policy_gain(costs: TableCosts, action: Array, idle: int) -> Array:
+def policy_gain(costs: TableCosts, action: Array | int, idle: int, n: int) -> Array:
     """The same, less what the action at position `idle` would make."""
-    return policy_money(costs, action, len(action)) - policy_money(costs, idle, len(action))
+    return policy_money(costs, action, n) - policy_money(costs, idle, n)
+
+
+# %% ../../nbs/13_inference/02_ledger.ipynb #eb99bac4
+def _imputed(costs: TableCosts, outcome: Array, incomplete: Array) -> TableCosts:
+    """The costs, where an `incomplete` row's cells for an outcome that it did not have are those of rows that did."""
+    cells = []
+    for k, by_action in enumerate(costs.cells):
+        source = np.arange(len(outcome))
+        donors = np.flatnonzero(outcome == k)
+        lacking = np.flatnonzero(incomplete & (outcome != k))
+        if len(donors):
+            source[lacking] = np.resize(donors, len(lacking))
+        cells.append([cost[source] if isinstance(cost, np.ndarray) else cost for cost in by_action])
+    return TableCosts(cells)
 
 
 # %% ../../nbs/13_inference/02_ledger.ipynb #4816af92
@@ -129,9 +151,25 @@ class Terms:
         """The expected cost of each action under each outcome, for `n` rows."""
         return table_costs(self.loss, self.parameters, n)
 
-    def scenarios(self, n: int) -> list[tuple[float, CellFormulas, Parameters]]:
+    def recorded_costs(self, outcome: Array) -> TableCosts:
+        """The same for rows whose outcomes are known, where a parameter may be missing if it was not paid."""
+        costs = table_costs(self.loss, self.parameters, len(outcome), outcome)
+        incomplete = sum(np.isnan(value) for value in self.values().values()) > 0
+        return _imputed(costs, outcome, incomplete) if np.any(incomplete) else costs
+
+    def values(self) -> dict[str, Any]:
+        """The value of each parameter by symbol, defaults included."""
+        signature = self.loss.signature
+        return signature.defaults | {signature.names.get(k, k): as_parameter(v, k) for k, v in self.parameters.items()}
+
+    def as_matrix(self) -> Terms:
+        """These terms as a cost matrix's, for what ranks rows by one event."""
+        return self
+
+    def scenarios(self, n: int, outcome: Array | None) -> list[tuple[float, CellFormulas, Parameters]]:
         """The share, formulas and values of each scenario of a mixture. Other costs have one."""
-        components = self.loss.bind(np.zeros(n, dtype=bool), self.parameters).components
+        events = np.zeros(n, dtype=bool) if outcome is None else outcome == 1
+        components = self.loss.bind(events, self.parameters).components
         return [(share, part.formulas, part.values) for share, part in components]
 
     def lay_out(self, cells: list[Value]) -> TableCosts:
@@ -162,14 +200,8 @@ class Terms:
         proba = self.read_risks(said, name)
         as_column(proba[0], name, n)
         if y_true is not None and costs.per_row:
-            self.check_known_beforehand(y_true, rows)
+            check_known_beforehand(self.loss, take_rows(self.values(), rows), y_true[rows])
         return self._bayes_actions(proba, costs)
-
-    def check_known_beforehand(self, y_true: Array, rows: Any) -> None:
-        """Refuse a parameter that gives away the labels of these `rows`."""
-        signature = self.loss.signature
-        given = signature.read({name: value for name, value in self.parameters.items() if name in signature.names})
-        check_known_beforehand(self.loss, take_rows(signature.defaults | given, rows), y_true[rows])
 
     def _labels(self, y_true: Array | None) -> list[Any]:
         """The values that are known to be labels, and so no risks."""
@@ -206,13 +238,18 @@ class TableTerms(Terms):
                 self.idle = self.actions.index(self.outcomes[1 - self.event()])
 
     def event(self) -> int:
-        return self.loss._event_index(self.pos_label)
+        return self.loss.event_index(self.pos_label)
 
-    def scenarios(self, n: int) -> list[tuple[float, CellFormulas, Parameters]]:
-        return [(1.0, self.loss.formulas, self.loss.signature.resolve(self.parameters, n))]
+    def as_matrix(self) -> Terms:
+        metric = as_metric(self.loss, pos_label=self.pos_label)
+        return Terms(metric, self.parameters, self.outcomes[self.event()])
+
+    def scenarios(self, n: int, outcome: Array | None) -> list[tuple[float, CellFormulas, Parameters]]:
+        values = self.loss.signature.resolve(self.parameters, n, True, outcome, self.loss.by_outcome(self.loss.cells))
+        return [(1.0, self.loss.formulas, values)]
 
     def lay_out(self, cells: list[Value]) -> TableCosts:
-        return TableCosts(self.loss._by_outcome(cells))
+        return TableCosts(self.loss.by_outcome(cells))
 
     def read_outcomes(self, y_true: ArrayLike) -> Array:
         return positions(y_true, self.outcomes, "y_true")
@@ -223,7 +260,7 @@ class TableTerms(Terms):
     def _probabilities(self, risk: Any, name: str) -> Array:
         if np.ndim(risk) != 2 or np.shape(risk)[1] == 1:
             return super()._probabilities(risk, name)
-        proba = read_proba(risk, self.outcomes).T
+        proba = self.loss.read_proba(risk).T
         return proba / proba.sum(axis=0)
 
     def _bayes_actions(self, proba: Array, costs: TableCosts) -> Array:
@@ -260,7 +297,7 @@ def read_policy(terms: Terms, y_true: ArrayLike, decisions: Mapping[Any, Any]) -
     if not n:
         raise ValueError("y_true is empty. Pass at least one row.")
     labels = as_column(y_true, "y_true", n)
-    costs = terms.costs(n)
+    costs = terms.recorded_costs(outcome)
     return outcome, costs, [terms.read_actions(said, str(name), costs, n, labels) for name, said in decisions.items()]
 
 
@@ -270,6 +307,7 @@ class Ledger(NamedTuple):
     proba: Array  # outcomes by rows
     costs: TableCosts
     action: Array
+    outcome: Array | None = None  # if the rows have labels
 
 
 def read_ledger(terms: Terms, y_true: Any, y_pred: Any, check_risks: bool) -> Ledger:
@@ -279,4 +317,4 @@ def read_ledger(terms: Terms, y_true: Any, y_pred: Any, check_risks: bool) -> Le
         costs = terms.costs(proba.shape[1])
         return Ledger(proba, costs, terms.read_actions(y_pred, "y_pred", costs, proba.shape[1]))
     outcome, costs, (action,) = read_policy(terms, y_true, {"y_pred": y_pred})
-    return Ledger(1.0 * (np.arange(len(costs.cells))[:, None] == outcome), costs, action)
+    return Ledger(1.0 * (np.arange(len(costs.cells))[:, None] == outcome), costs, action, outcome)

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
-from .forecasting import FORECAST_DOCS, Lotteries, as_lotteries
+from .forecasting import FORECAST_DOCS, Summands, as_summands
 from .ledger import Terms, policy_gain, read_terms
 from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array
@@ -31,7 +31,7 @@ __all__ = [
     "upper_limit",
     "watched_outcomes",
     "Evidence",
-    "luck_limits",
+    "tail_limits",
     "read_evidence",
     "read_periods",
     "check_forecast",
@@ -45,19 +45,19 @@ def _share_of_alarms(t: Any) -> Any:
 
 
 # %% ../../nbs/13_inference/07_monitoring.ipynb #93bdfb1f
-def upper_limit(lotteries: Lotteries, prize: Array, tail: float) -> float:
-    """A value that the total of the `prize` of each ticket drawn exceeds with a chance of `tail` at most."""
-    if not len(prize):
+def upper_limit(summands: Summands, money: Array, tail: float) -> float:
+    """A value that the total of the `money` of each atom drawn exceeds with a chance of `tail` at most."""
+    if not len(money):
         return 0.0
-    best = lotteries.largest(prize)
-    shortfall = best[lotteries.unit] - prize
-    spread = np.linalg.norm(lotteries.largest(shortfall))
+    best = summands.largest(money)
+    shortfall = best[summands.unit] - money
+    spread = np.linalg.norm(summands.largest(shortfall))
     if spread == 0:
         return float(best.sum())
 
     def limit_less_best(log_theta: float) -> float:
         theta = np.exp(log_theta) / spread
-        cumulant = np.log(lotteries.add_up(lotteries.chance * np.exp(-theta * shortfall))).sum()
+        cumulant = np.log(summands.add_up(summands.chance * np.exp(-theta * shortfall))).sum()
         return float((cumulant - np.log(tail)) / theta)
 
     lowest = minimize_scalar(limit_less_best, bounds=(0, 14), method="bounded", options={"xatol": 0.1})
@@ -107,11 +107,11 @@ class Evidence(NamedTuple):
     group: Array | None
 
 
-def luck_limits(seen: Evidence, rows: Array, value: Array, tail: float) -> tuple[float, float]:
+def tail_limits(seen: Evidence, rows: Array, value: Array, tail: float) -> tuple[float, float]:
     """The low and the high limit on the total of some `rows`, given the `value` of each under each outcome."""
-    lotteries = as_lotteries(seen.proba[:, rows], value[None], None if seen.group is None else seen.group[rows])
-    (prize,) = lotteries.prize
-    return 0.0 - upper_limit(lotteries, -prize, tail), upper_limit(lotteries, prize, tail)
+    summands = as_summands(seen.proba[:, rows], value[None], None if seen.group is None else seen.group[rows])
+    (money,) = summands.money
+    return 0.0 - upper_limit(summands, -money, tail), upper_limit(summands, money, tail)
 
 
 def _line(check: _Check, period_rows: Array, seen: Evidence, tail: float) -> list[Any]:
@@ -121,7 +121,7 @@ def _line(check: _Check, period_rows: Array, seen: Evidence, tail: float) -> lis
         verdict = "no trusted labels" if len(concerned) else "no rows"
         return [0, len(concerned), np.nan, np.nan, np.nan, np.nan, False, verdict]
     value = check.value[:, rows] * seen.weight[rows]
-    low, high = luck_limits(seen, rows, value, tail)
+    low, high = tail_limits(seen, rows, value, tail)
     actual = value[seen.outcome[rows], np.arange(len(rows))].sum()
     rounding = 1e-12 * np.abs(value).sum()
     alarm = not low - rounding <= actual <= high + rounding
@@ -239,7 +239,7 @@ def check_forecast(
     %(pricing)s
     confidence : float, default=0.95
         The least chance that right risks raise no alarm on any line, however many periods follow.
-    %(shared_luck)s
+    %(dependence)s
     %(pos_label)s
     %(check_risks)s
     %(keyword_costs)s
@@ -268,7 +268,7 @@ def check_forecast(
     expected_costs = terms.costs(n)
     action = terms.read_actions(acts, "acts", expected_costs, n, seen.labels, seen.labelled)
     doubt = ", or acting changed the outcome" if treated is None else ""
-    checks = _checks(terms, action != terms.idle, policy_gain(expected_costs, action, terms.idle), doubt)
+    checks = _checks(terms, action != terms.idle, policy_gain(expected_costs, action, terms.idle, n), doubt)
 
     periods = read_periods(period, n)
     lines = []

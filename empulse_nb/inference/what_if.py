@@ -31,7 +31,7 @@ from ..plumbing.arrays import Array, Parameters, Value
 from ..plumbing.checks import UnsupportedError, as_generator, check_choice, check_number
 from ..plumbing.docstrings import shared_docs
 from ..rows.frames import lined_up
-from ..rows.values import as_value, as_vector, as_weights
+from ..rows.values import as_vector, as_weights
 from ..solvers.limits import check_no_clash
 
 # %% auto #0
@@ -57,9 +57,11 @@ class Scenario(NamedTuple):
         return self.formulas.factors(self.values, (slices + rng.uniform(1e-9, 1, slices.shape)) / n)
 
 
-def draw_scenarios(terms: Terms, n: int, n_draws: int, rng: np.random.Generator) -> list[Scenario]:
+def draw_scenarios(
+    terms: Terms, n: int, n_draws: int, rng: np.random.Generator, outcome: Array | None = None
+) -> list[Scenario]:
     """The scenarios of the costs of `n` rows, with the draws divided among them by chance."""
-    scenarios = terms.scenarios(n)
+    scenarios = terms.scenarios(n, outcome)
     shares = np.array([share for share, _, _ in scenarios])
     if shares.min() < -1e-9 or abs(shares.sum() - 1) > 1e-9:
         raise UnsupportedError(f"The mixture's weights {shares.tolist()} are no probabilities. Make them add up to 1.")
@@ -131,7 +133,7 @@ def profit_distribution(
     Returns
     -------
     ndarray of shape (n_draws,)
-        The profit per row for each draw. The luck of the outcomes is left out; `forecast` adds it.
+        The profit per row for each draw. The randomness of the outcomes is left out; `forecast` adds it.
 
     Examples
     --------
@@ -148,7 +150,7 @@ def profit_distribution(
     n = len(ledger.action)
     shares = _shares(ledger, as_weights(sample_weight, n))
     rng = as_generator(random_state)
-    scenarios = draw_scenarios(terms, n, n_draws, rng)
+    scenarios = draw_scenarios(terms, n, n_draws, rng, ledger.outcome)
     return rng.permutation(np.hstack([_scenario_profits(each, shares, ledger.action, rng) for each in scenarios]))
 
 
@@ -190,6 +192,14 @@ def _nearest_root(f: Callable[[float], float], start: float) -> float:
 
 
 # %% ../../nbs/13_inference/05_what_if.ipynb #c14aaa1f
+def _recorded_mean(value: Value, weight: Array | None) -> float:
+    """The mean of a figure over the rows that have it, or 0 if none that counts does."""
+    if not isinstance(value, np.ndarray):
+        return value
+    counts = ~np.isnan(value) * (1.0 if weight is None else weight)
+    return average(np.nan_to_num(value), counts) if counts.any() else 0.0
+
+
 def _moved(value: Any, mean: float, new_mean: float) -> Any:
     """A figure with its mean moved: scaled if it has a value per row, and else (or from a mean of zero) shifted."""
     if np.ndim(value) and mean:
@@ -197,10 +207,10 @@ def _moved(value: Any, mean: float, new_mean: float) -> Any:
     return value - mean + new_mean
 
 
-def _range(name: str, ranges: Mapping[str, Any], lead: Callable[[float], float], mean: float, change: float) -> Any:
+def _range(name: str, ranges: Mapping[str, Any], gain: Callable[[float], float], mean: float, change: float) -> Any:
     """The low and the high value of one figure."""
     if name not in ranges:
-        return [_reach(lead, mean, mean + side * change * abs(mean)) for side in (-1, 1)]
+        return [_reach(gain, mean, mean + side * change * abs(mean)) for side in (-1, 1)]
     ends = as_vector(ranges[name], f"ranges[{name!r}]").tolist()
     if len(ends) != 2:
         raise ValueError(f"ranges[{name!r}] has {len(ends)} values. Pass a pair: (low, high).")
@@ -280,17 +290,16 @@ def sensitivity(
     profit = _profit_function(_shares(ledger, weight), ledger.action)
     profit_of_nobody = _profit_function(_shares(ledger, weight), np.full(n, terms.idle))
     signature = terms.loss.signature
-    symbol = signature.names
-    values = signature.defaults | {symbol.get(k, k): as_value(v, k) for k, v in parameters.items()}
-    names = {key: signature.spoken(key) if key in symbol else key for key in values}
-    means = {key: average(v, weight) if isinstance(v, np.ndarray) else v for key, v in values.items()}
+    values = terms.values()
+    names = {key: signature.spoken(key) if key in signature.names else key for key in values}
+    means = {key: _recorded_mean(value, weight) for key, value in values.items()}
     for name in ranges or {}:
         check_choice(name, "ranges", names.values())
 
     def costs_at(key: str, x: float) -> TableCosts:
-        return table_costs(terms.loss, values | {key: _moved(values[key], means[key], x)}, n)
+        return table_costs(terms.loss, values | {key: _moved(values[key], means[key], x)}, n, ledger.outcome)
 
-    def lead_at(key: str, x: float) -> float:
+    def gain_at(key: str, x: float) -> float:
         try:
             with np.errstate(all="ignore"):
                 costs = costs_at(key, x)
@@ -300,10 +309,10 @@ def sensitivity(
 
     table = {}
     for key, name in names.items():
-        lead = partial(lead_at, key)
-        low, high = _range(name, ranges or {}, lead, means[key], change)
+        gain = partial(gain_at, key)
+        low, high = _range(name, ranges or {}, gain, means[key], change)
         profits = [profit(costs) for costs in (ledger.costs, costs_at(key, low), costs_at(key, high))]
-        table[name] = [means[key], low, high, *profits, _nearest_root(lead, means[key])]
+        table[name] = [means[key], low, high, *profits, _nearest_root(gain, means[key])]
     columns = ["value", "low", "high", "profit", "profit_at_low", "profit_at_high", "break_even"]
     frame = pd.DataFrame(table.values(), index=list(table), columns=columns, dtype=float)
     swing = np.ptp(frame[["profit", "profit_at_low", "profit_at_high"]].to_numpy(), axis=1)

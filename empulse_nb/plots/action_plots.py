@@ -13,11 +13,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..costs.cost_matrix import CostMatrix
-from ..costs.cost_table import CostTable, TableCosts, cheapest_actions
+from ..costs.cost_table import TableCosts, cheapest_actions
 from ..decisions.allocation import allocate, read_offers
-from ..metrics.expected_cost import Cost
-from ..metrics.metric import Metric
+from ..inference.ledger import Terms, read_terms
 from ..metrics.pricing import Pricing, table_costs
 from .display import COLOURS, GREY, Display, amount, display_docs, draw_line, literal, per, thinned
 from ..plumbing.arrays import Array, Parameters
@@ -96,7 +94,36 @@ def _draw_triangle(ax: Any, outcomes: list[Any]) -> None:
     ax.set_axis_off()
 
 
-# %% ../../nbs/15_plots/05_action_plots.ipynb #5358ae50
+# %% ../../nbs/15_plots/05_action_plots.ipynb #bdc9955a
+def _regions(terms: Terms, against: str | None, max_risk: float) -> tuple[Any, ...]:
+    """The fields of an `ActionRegionsDisplay`."""
+    for name, value in terms.parameters.items():
+        if name != against and np.ndim(value):
+            raise ValueError(
+                f"{name} has several values, and the regions move with it. Pass one number, or against={name!r}."
+            )
+    actions = list(terms.actions)
+    outcomes = list(terms.outcomes)
+    if len(outcomes) > 3:
+        raise ValueError(f"loss has {len(outcomes)} outcomes, and a map has room for three. Pass a table with fewer.")
+    if len(outcomes) == 3:
+        if against is not None or max_risk != 1:
+            raise ValueError("Three outcomes take up both axes. Leave against and max_risk out.")
+        side = np.linspace(0, 1, _GRID)
+        return actions, outcomes, side, side, _winners_in_triangle(terms.costs(1), side)
+
+    event = terms.event()
+    risks = np.linspace(0, max_risk, _GRID)
+    if against is not None:
+        values = _parameter_grid(against, terms.parameters)
+        costs = table_costs(terms.loss, {**terms.parameters, against: values}, _GRID)
+        return actions, [outcomes[event]], risks, values, _winners_by_risk(costs, risks, event, _GRID), against
+    proba = np.column_stack([1 - risks, risks] if event else [risks, 1 - risks])
+    cost = terms.costs(1).expected(proba)
+    return actions, [outcomes[event]], risks, np.zeros(1), cheapest_actions(cost)[None], None, cost
+
+
+# %% ../../nbs/15_plots/05_action_plots.ipynb #bb3bb2e3
 @display_docs
 @dataclass(eq=False, repr=False)
 class ActionRegionsDisplay(Display):
@@ -142,7 +169,7 @@ class ActionRegionsDisplay(Display):
     @classmethod
     def from_costs(
         cls,
-        loss: Pricing | CostMatrix = None,
+        loss: Pricing = None,
         *,
         against: str | None = None,
         max_risk: float = 1.0,
@@ -169,11 +196,9 @@ class ActionRegionsDisplay(Display):
 
         %(drawn)s
         """
-        if isinstance(loss, CostMatrix):
-            loss = Metric(loss, Cost())
         check_no_clash(loss, cls.from_costs)
         check_number(max_risk, "max_risk", "(0, 1]")
-        return cls(*_regions(loss, against, max_risk, pos_label, costs)).plot(ax, unit=unit)
+        return cls(*_regions(read_terms(loss, costs, pos_label), against, max_risk)).plot(ax, unit=unit)
 
     def _draw(self, ax: Any, name: str, unit: str) -> None:
         if self.cost is not None:
@@ -187,37 +212,6 @@ class ActionRegionsDisplay(Display):
             _draw_triangle(ax, self.outcomes)
         else:
             ax.set_xlabel(f"risk of {literal(self.outcomes[0])}")
-
-
-# %% ../../nbs/15_plots/05_action_plots.ipynb #0b5bf233
-def _regions(
-    loss: Pricing, against: str | None, max_risk: float, pos_label: Any, parameters: Parameters
-) -> tuple[Any, ...]:
-    """The fields of an `ActionRegionsDisplay`."""
-    for name, value in parameters.items():
-        if name != against and np.ndim(value):
-            raise ValueError(
-                f"{name} has several values, and the regions move with it. Pass one number, or against={name!r}."
-            )
-    actions = list(loss.actions) if isinstance(loss, CostTable) else ["leave alone", "act"]
-    outcomes = list(loss.outcomes) if isinstance(loss, CostTable) else ["no event", "the event"]
-    if len(outcomes) > 3:
-        raise ValueError(f"loss has {len(outcomes)} outcomes, and a map has room for three. Pass a table with fewer.")
-    if len(outcomes) == 3:
-        if against is not None or max_risk != 1:
-            raise ValueError("Three outcomes take up both axes. Leave against and max_risk out.")
-        side = np.linspace(0, 1, _GRID)
-        return actions, outcomes, side, side, _winners_in_triangle(table_costs(loss, parameters, 1), side)
-
-    event = loss._event_index(pos_label) if isinstance(loss, CostTable) else 1
-    risks = np.linspace(0, max_risk, _GRID)
-    if against is not None:
-        values = _parameter_grid(against, parameters)
-        costs = table_costs(loss, {**parameters, against: values}, _GRID)
-        return actions, [outcomes[event]], risks, values, _winners_by_risk(costs, risks, event, _GRID), against
-    proba = np.column_stack([1 - risks, risks] if event else [risks, 1 - risks])
-    cost = table_costs(loss, parameters, 1).expected(proba)
-    return actions, [outcomes[event]], risks, np.zeros(1), cheapest_actions(cost)[None], None, cost
 
 
 # %% ../../nbs/15_plots/05_action_plots.ipynb #38fa82b5
@@ -275,8 +269,8 @@ class BudgetDisplay(Display):
 
         Parameters
         ----------
-        gain : data frame or array-like of shape (n_samples, n_actions)
-            What each action would earn on each row, net of its price, as a policy's `expected_gain` gives it.
+        gain : data frame or array-like of shape (n_samples, n_actions), or (n_samples,)
+            What each action would earn on each row, net of its price, as `expected_gain` gives it.
         spend : dict, data frame or array-like of shape (n_samples, n_actions)
             What each action takes out of the budget, as in `allocate`.
         capacity : dict, default=None

@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ..costs.cost_table import CostTable
 from ..estimators.view import View
 from ..inference.bootstrap import Resamples, running_band
-from ..inference.ledger import CHECK_RISKS_DOC, PRICING_DOC
+from ..inference.expected_gains import loss_in_force
+from ..inference.ledger import CHECK_RISKS_DOC, PRICING_DOC, read_terms
 from ..inference.what_if import ROWS_DOC
 from ..plumbing.arrays import Array
 from ..plumbing.docstrings import shared_docs
 from ..ranking.curves import Curve, falling_order
-from ..rows.frames import lined_up
+from ..rows.frames import amounts_from, labels_from, lined_up
 from ..rows.labels import read_labels
 from ..solvers.limits import check_no_clash
 
@@ -177,25 +177,28 @@ class Display:
 
 
 # %% ../../nbs/15_plots/01_display.ipynb #94239873
-def _event(display: Any, model: Any, loss: Any, named: Any) -> Any:
+def _event(display: Any, model: Any, y: ArrayLike, loss: Any, pos_label: Any) -> Any:
     """The label of the event. Decisions that a cost table prices need none."""
-    if display.firm and isinstance(getattr(model, "loss_", None) if loss is None else loss, CostTable):
+    if hasattr(model, "effect"):
+        raise TypeError("Acting changes the outcomes of an UpliftPolicy. Use uplift.CausalProfitCurveDisplay.")
+    named = getattr(model, "pos_label_", None) if pos_label is None else pos_label
+    if display.firm and read_terms(loss, {}, named).has_names:
         return named
-    if len(model.classes_) > 2:
+    classes = model.classes_ if hasattr(model, "classes_") else np.unique(y)
+    if len(classes) > 2:
         raise ValueError(
-            f"The model has {len(model.classes_)} classes, but {display.__name__} shows one event. Call "
+            f"The model has {len(classes)} classes, but {display.__name__} shows one event. Call "
             "from_predictions with y == label and its probability; or, to show decisions, pass a CostTable."
         )
-    return read_labels(model.classes_, named, "classes_")[2]
+    return read_labels(classes, named, "classes_")[2]
 
 
 def _event_scores(model: Any, table: Any, event: Any) -> Array:
-    if hasattr(model, "predict_risk") and not hasattr(model, "actions_"):
-        risk = model.predict_risk(table)
-        return risk if event == getattr(model, "pos_label_", event) else 1 - risk
+    if not hasattr(model, "predict_proba") and not hasattr(model, "decision_function"):
+        raise TypeError(f"{type(model).__name__} gives decisions and no scores. Use a display of decisions.")
     is_event = np.asarray(model.classes_) == event
     if hasattr(model, "predict_proba"):
-        return model.predict_proba(table)[:, is_event.argmax()]
+        return np.asarray(model.predict_proba(table))[:, is_event.argmax()]
     margin = model.decision_function(table)
     return margin if is_event[1] else -margin
 
@@ -204,21 +207,28 @@ def _event_scores(model: Any, table: Any, event: Any) -> Array:
 def _with_model_costs(
     display: Any, model: Any, table: Any, options: dict[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options for `compute` with the model's costs among them, and the costs that its `predict` takes."""
+    """The options for `compute` with the model's costs among them, and those costs of the call that are the model's."""
     settings = {"pos_label", *inspect.signature(display.compute).parameters}
     call = {key: value for key, value in options.items() if key not in settings}
     if not hasattr(model, "loss_params_") or "loss" not in settings or options.get("loss") is not None:
         return options, {}
-    if model.per_row_params_ and not (display.per_row or call):  # a display that can do without costs
+    cannot_be_shown = model.per_row_params_ or len(getattr(model, "actions_", ())) > 2
+    if cannot_be_shown and not (display.per_row or call):  # a display that can do without costs
         return options, {}
-    if options["pos_label"] != getattr(model, "pos_label_", options["pos_label"]):
+    if getattr(model, "pos_label_", None) not in (None, options["pos_label"]):
         raise ValueError(
             f"The model's costs are for the event {model.pos_label_!r}. Leave pos_label out, or pass a loss."
         )
     check_no_clash(model.loss_, display.from_estimator, display.compute)
     chosen = {key: value for key, value in options.items() if key in settings}
-    for_predict = call if "predict" in model.cost_methods else {}
-    return chosen | {"loss": model.loss_} | model._costs_for(table, call, "This plot"), for_predict
+    return chosen | {"loss": model.loss_} | model._costs_for(table, call, "This plot"), call
+
+
+def _decisions(model: Any, table: Any, y: ArrayLike, call: dict[str, Any]) -> Any:
+    if not hasattr(model, "cost_methods"):
+        return model.predict(table)
+    model._deciding_costs(table, call, y)
+    return model.predict(table, **model._for_predict(call))
 
 
 # %% ../../nbs/15_plots/01_display.ipynb #adefddb5
@@ -281,8 +291,9 @@ class PredictionDisplay(Display):
 
         Parameters
         ----------
-        estimator : fitted classifier, pipeline or search
-            The model. One that was given costs supplies those that it remembers.
+        estimator : fitted classifier or policy
+            The model, also in a pipeline or a search, or frozen. One that was given costs supplies those that it
+            remembers.
         %(X)s
         %(y)s
         %(ax)s
@@ -291,19 +302,23 @@ class PredictionDisplay(Display):
         pos_label : label, default=None
             The label of the event. By default it is the model's own, or else the larger of two numbers.
         **options : any
-            The options of `compute`, such as `sample_weight`, and costs for these rows.
+            The options of `compute`, such as `sample_weight`, and costs for these rows. A value for each row may be
+            the name of a column of `X`.
 
         %(drawn)s
         """
-        estimator = getattr(estimator, "best_estimator_", estimator)
-        check_is_fitted(estimator)
+        view = View(estimator)
+        model = view.step
+        check_is_fitted(model)
         check_no_clash(options.get("loss"), cls.from_estimator)
-        model, table = View(estimator).step, View(estimator).table(X)
-        named_event = getattr(model, "pos_label_", None) if pos_label is None else pos_label
-        event = _event(cls, model, options.get("loss"), named_event)
-        options, for_predict = _with_model_costs(cls, model, table, options | {"pos_label": event})
+        for key, value in options.items():
+            if isinstance(value, str):
+                options[key] = labels_from(X, value, key) if key == "groups" else amounts_from(X, value)
+        event = _event(cls, model, y, loss_in_force(model, options.get("loss")), pos_label)
+        table = view.table(X)
+        options, call = _with_model_costs(cls, model, table, options | {"pos_label": event})
         if cls.needs_risks:
-            View(estimator).check_gives_risks()
-        said = model.predict(table, **for_predict) if cls.firm else _event_scores(model, table, event)
+            view.check_gives_risks()
+        said = _decisions(model, table, y, call) if cls.firm else _event_scores(model, table, event)
         name = type(model).__name__ if name is None else name
         return cls.from_predictions(y, said, ax=ax, name=name, unit=unit, **options)

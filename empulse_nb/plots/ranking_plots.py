@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..inference.bootstrap import Resamples
-from ..metrics.metric import BaseMetric
+from ..inference.ledger import policy_gain, read_terms
 from ..metrics.named import net_benefits
-from ..metrics.pricing import as_metric
+from ..metrics.pricing import Pricing
 from empulse_nb.plots.display import (
     GREY,
     PredictionDisplay,
@@ -27,7 +27,7 @@ from empulse_nb.plots.display import (
     per,
     thinned,
 )
-from ..plumbing.arrays import Array
+from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import check_number
 from ..ranking.curves import first_best, lower_hull, threshold_at, trace_curve
 from ..ranking.envelope import upper_envelope
@@ -43,7 +43,17 @@ __all__ = ["ProfitCurveDisplay", "RocHullDisplay", "CostCurveDisplay", "Decision
 _band = curve_band
 
 
-# %% ../../nbs/15_plots/02_ranking_plots.ipynb #5ff2a76f
+# %% ../../nbs/15_plots/02_ranking_plots.ipynb #c25f8de0
+def _read_ranking(
+    y_true: ArrayLike, y_score: ArrayLike, loss: Pricing, costs: Parameters, sample_weight: Any, pos_label: Any
+) -> tuple[Array, Array, Array | None, Array]:
+    """The events, scores and weights, and each row's gain from acting without and with the event."""
+    terms = read_terms(loss, costs, pos_label).as_matrix()
+    y, score, weight = read_scored(y_true, y_score, sample_weight, terms.pos_label)
+    return y, score, weight, policy_gain(terms.recorded_costs(y), 1, 0, len(y))
+
+
+# %% ../../nbs/15_plots/02_ranking_plots.ipynb #f90a93ee
 @display_docs
 @dataclass(eq=False, repr=False)
 class ProfitCurveDisplay(PredictionDisplay):
@@ -98,7 +108,7 @@ class ProfitCurveDisplay(PredictionDisplay):
         y_true: ArrayLike,
         y_score: ArrayLike,
         *,
-        loss: BaseMetric | None = None,
+        loss: Pricing = None,
         confidence: float = 0.95,
         top_k: int | None = None,
         budget: float | None = None,
@@ -134,11 +144,10 @@ class ProfitCurveDisplay(PredictionDisplay):
         """
         check_no_clash(loss, cls.compute)
         check_number(confidence, "confidence", "[0, 1)")
-        y, score, weight = read_scored(y_true, y_score, sample_weight, pos_label)
+        y, score, weight, gains = _read_ranking(y_true, y_score, loss, costs, sample_weight, pos_label)
         n = len(y)
-        matrix = as_metric(loss).costs(costs, n)
         prices = read_spend(0.0 if spend is None else spend, n)
-        curve = trace_curve(score, matrix.gain(y), prices, weight=weight)
+        curve = trace_curve(score, np.where(y, gains[1], gains[0]), prices, weight=weight)
         gained, spent = curve.totals
         size = curve.rows[-1]
         best = first_best(gained, np.abs(gained).max())
@@ -147,7 +156,6 @@ class ProfitCurveDisplay(PredictionDisplay):
         low = gained[kept] / size
         high = low
         if confidence:
-            gains = np.array([matrix.gain(np.zeros(n)), matrix.gain(np.ones(n))])
             low, high = curve_band(Resamples(n, weight, groups, confidence), y, score, gains, curve, kept, best)
         within_budget = spent <= allowance(read_budget(budget, spend), n)
         within_count = curve.rows <= allowance(read_head_count(top_k), n)
@@ -212,7 +220,7 @@ class RocHullDisplay(PredictionDisplay):
         y_true: ArrayLike,
         y_score: ArrayLike,
         *,
-        loss: BaseMetric | None = None,
+        loss: Pricing = None,
         totals: bool = False,
         sample_weight: ArrayLike | None = None,
         pos_label: Any = None,
@@ -234,7 +242,10 @@ class RocHullDisplay(PredictionDisplay):
         %(computed)s
         """
         check_no_clash(loss, cls.compute)
-        y, score, weight = read_scored(y_true, y_score, sample_weight, pos_label)
+        if loss is None and not costs:
+            y, score, weight = read_scored(y_true, y_score, sample_weight, pos_label)
+        else:
+            y, score, weight, gains = _read_ranking(y_true, y_score, loss, costs, sample_weight, pos_label)
         counts = trace_curve(score, ~y, y, weight=weight).totals
         sizes = counts[:, -1]
         if not sizes.all():
@@ -243,7 +254,6 @@ class RocHullDisplay(PredictionDisplay):
         hull = np.c_[[0, 0], rates[:, lower_hull(counts[1], counts[0])], [1, 1]]
         worth = None
         if loss is not None or costs:
-            gains = as_metric(loss).costs(costs, len(y)).gain(np.array([[0], [1]]) * np.ones(len(y)))
             if np.ptp(gains, axis=1).any():
                 raise ValueError("The costs differ per row, so rates do not fix the profit. Use ProfitCurveDisplay.")
             worth = gains[:, 0] * sizes / (1.0 if totals else sizes.sum())

@@ -11,12 +11,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 
-from ..estimators.view import View
+from ..estimators.view import View, is_search
 from .display import COLOURS, GREY, Display, display_docs, draw_line, literal, thinned
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_choice
-from ..rows.frames import lined_up
+from ..rows.frames import amounts_from, lined_up
 from ..rows.values import as_vector
 from ..solvers.limits import check_no_clash
 
@@ -137,7 +138,7 @@ class RegularizationPathDisplay(Display):
 
         %(drawn)s
         """
-        model = clone(getattr(estimator, "best_estimator_", estimator))
+        model = _refittable(estimator)
         linear = View(model).step
         if "C" not in linear.get_params():
             raise ValueError(f"estimator, a {type(linear).__name__}, has no C. Pass one such as CSLogitClassifier.")
@@ -148,7 +149,7 @@ class RegularizationPathDisplay(Display):
         coefs = []
         for C in grid.tolist():
             linear.set_params(C=C)
-            coefs.append(np.ravel(_fitted(model.fit(X, y, **fit_params), "coef_", "linear model")))
+            coefs.append(np.ravel(_fitted(model.fit(X, y, **amounts_from(X, fit_params)), "coef_", "linear model")))
         return cls(grid, np.array(coefs), _feature_names(model, len(coefs[0]))).plot(ax)
 
     def _draw(self, ax: Any, name: str, unit: str) -> None:
@@ -157,6 +158,15 @@ class RegularizationPathDisplay(Display):
         for j in order[:6]:
             draw_line(ax, self.Cs, self.coefs[:, j], literal(self.feature_names[j]))
         ax.set(xscale="log", xlabel="C (a weaker penalty to the right)", ylabel="weight (margin per unit)")
+
+
+def _refittable(estimator: Any) -> Any:
+    """An unfitted copy of the model, without any searches and frozen shells around it."""
+    layers = View(estimator).layers
+    model = clone(next(layer for layer in layers if not (is_search(layer) or isinstance(layer, FrozenEstimator))))
+    if View(model).is_frozen:
+        raise ValueError("estimator ends in a frozen model, which cannot be fitted at other penalties. Unfreeze it.")
+    return model
 
 
 def _feature_names(model: Any, n: int) -> list[str]:

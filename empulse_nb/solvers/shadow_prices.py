@@ -122,13 +122,13 @@ def find_prices(totals_at: Callable[[Array], Array], limits: Array, gain_unit: f
     return Relaxation(prices, [plans[j - 2 * k] for j in basis[is_plan]], shares[is_plan] / shares[is_plan].sum())
 
 
-# %% ../../nbs/12_solvers/03_shadow_prices.ipynb #82e40bf0
+# %% ../../nbs/12_solvers/03_shadow_prices.ipynb #889f5906
 def typical_units(offers: Offers) -> tuple[float, float]:
     """The gain and the spend that a typical row has at stake."""
     return float(np.ptp(offers.gain, axis=0).mean()) or 1.0, float(np.ptp(offers.spend, axis=0).mean()) or 1.0
 
 
-def _lead(offers: Offers, action: Array, prices: Array, units: tuple[float, float]) -> Array:
+def _margin(offers: Offers, action: Array, prices: Array, units: tuple[float, float]) -> Array:
     """By what share the prices would have to move before each row might leave its action."""
     rows = np.arange(len(action))
     surplus = offers.surplus(prices)
@@ -136,9 +136,9 @@ def _lead(offers: Offers, action: Array, prices: Array, units: tuple[float, floa
     place = np.zeros(len(surplus))
     place[offers.capped] = prices[1:] + 0.02 * units[0]
     exposure = euro * np.abs(offers.spend - offers.spend[action, rows]) + place[:, None] + place[action]
-    lead = (surplus[action, rows] - surplus) / (exposure + 1e-12 * units[0])
-    lead[action, rows] = np.inf
-    return lead.min(axis=0)
+    margin = (surplus[action, rows] - surplus) / (exposure + 1e-12 * units[0])
+    margin[action, rows] = np.inf
+    return margin.min(axis=0)
 
 
 # %% ../../nbs/12_solvers/03_shadow_prices.ipynb #14b92402
@@ -149,9 +149,9 @@ def relax(offers: Offers, limits: Array, units: tuple[float, float]) -> tuple[Re
         sample = np.sort(np.random.default_rng(0).choice(n, n // 10, replace=False))
         rough = relax(offers.take(sample), limits * len(sample) / n, units)[0].prices
         action = offers.best_at(rough)
-        lead = np.concatenate([_lead(offers.take(part), action[part], rough, units) for part in blocks(n, 2**13)])
+        margin = np.concatenate([_margin(offers.take(part), action[part], rough, units) for part in blocks(n, 2**13)])
         all_use = offers.totals(action)[1:]
-        is_open = lead <= np.quantile(lead[sample], 0.05, method="lower")
+        is_open = margin <= np.quantile(margin[sample], 0.05, method="lower")
         for _ in range(4):
             rows = np.flatnonzero(is_open)
             near = offers.take(rows)

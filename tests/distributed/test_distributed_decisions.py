@@ -316,3 +316,37 @@ def test_an_uplift_policy_takes_a_column_inside_its_prices():
     pd.testing.assert_frame_equal(gain, policy.expected_gain(ROWS[FEATURES], **plain), check_column_type=False)
     arms = distributed.predict(policy, FRAME[FEATURES], **lazy).compute()
     assert arms.tolist() == policy.predict(ROWS[FEATURES], **plain).tolist()
+
+
+def test_every_form_of_costs_and_the_name_of_a_column():
+    matrix = metrics.CostMatrix().add_fp_cost(300).add_fn_cost("loan")
+    columns = [*FEATURES, "loan"]
+    rule = models.CSThresholdClassifier(LogisticRegression(), loss=matrix).fit(ROWS[columns], ROWS.bad)
+    risk = rule.predict_risk(ROWS[columns])
+    gain = risk * ROWS.loan.to_numpy() - (1 - risk) * 300
+    assert np.array_equal(distributed.predict(rule, FRAME[columns], loan="loan").compute(), gain > 0)
+    for loss in matrix, CostTable(matrix):
+        of_model = distributed.expected_gain(rule, FRAME[columns], loss=loss, loan="loan")
+        of_risks = distributed.expected_gain(da.from_array(risk, 250), loss=loss, loan=FRAME.loan)
+        for found in of_model, of_risks:
+            assert gain[distributed.select(found, top_k=50).compute()].sum() == pytest.approx(np.sort(gain)[-50:].sum())
+            plan = distributed.allocate(found, budget=100, spend=2)
+            assert plan.gain == pytest.approx(np.sort(gain)[-50:].sum()) and plan.action.sum().compute() == 50
+        assert distributed.allocate(of_model, capacity={1: 5}).action.compute().index.equals(ROWS.index)
+        recorded = FRAME.loan.where(FRAME.bad == 1)
+        cost = distributed.evaluate(loss, FRAME.bad, da.zeros(N, dtype=int, chunks=250), loan=recorded)
+        assert cost == pytest.approx((ROWS.loan * ROWS.bad).mean())
+
+
+def test_risks_are_not_decided_by_a_cost_that_gives_the_label_away():
+    costs = {"fp_cost": 100, "fn_cost": FRAME.loan * FRAME.bad}
+    assert distributed.evaluate(metrics.cost_loss, FRAME.bad, da.ones(N), **costs) == 100 * (1 - ROWS.bad).sum()
+    with pytest.raises(ValueError, match="gives the label"):
+        distributed.evaluate(metrics.cost_loss, FRAME.bad, da.full(N, 0.3), **costs)
+
+
+def test_partitions_of_a_sorted_training_table_are_scored():
+    rows = ROWS[FEATURES].assign(age=ROWS.age.where(np.arange(N) >= 150))
+    model = models.AutoCSClassifier(candidates=["logit"], fp_cost=1, fn_cost=2).fit(rows, ROWS.bad)
+    found = distributed.predict(model, dd.from_pandas(rows, npartitions=4))
+    assert np.array_equal(found.compute(), model.predict(rows))

@@ -15,7 +15,7 @@ from sympy.stats import Beta, Uniform
 
 from empulse_nb.actions import CostTable
 from empulse_nb.decisions import check_forecast, forecast
-from empulse_nb.inference.forecasting import as_lotteries
+from empulse_nb.inference.forecasting import as_summands
 from empulse_nb.inference.monitoring import upper_limit
 from empulse_nb.metrics import Cost, CostMatrix, Metric, MixtureMetric, empc_score
 
@@ -79,7 +79,7 @@ def test_a_table_whose_rare_outcome_is_the_dear_one():
     assert_tails(forecast(proba, "go", loss=table), futures)
 
 
-def test_groups_share_their_luck_and_a_weight_is_a_group_of_copies():
+def test_groups_share_their_outcomes_and_a_weight_is_a_group_of_copies():
     rng = np.random.default_rng(0)
     risk = rng.beta(1, 3, 600)
     amount = rng.lognormal(3, 1, 600)
@@ -131,10 +131,10 @@ def test_refusals(change, message):
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(-500, 500)), min_size=1, max_size=8), st.floats(1e-6, 0.3))
 def test_a_limit_is_passed_no_more_often_than_it_says(rows, tail):
     risk, amount = np.array(rows).T
-    lotteries = as_lotteries(np.array([1 - risk, risk]), np.array([[0 * amount, amount]]), None)
+    summands = as_summands(np.array([1 - risk, risk]), np.array([[0 * amount, amount]]), None)
     futures = np.array(list(product([0, 1], repeat=len(rows))))
     chance = np.where(futures, risk, 1 - risk).prod(axis=1)
-    assert chance[futures @ amount > upper_limit(lotteries, lotteries.prize[0], tail) + 1e-9].sum() <= tail
+    assert chance[futures @ amount > upper_limit(summands, summands.money[0], tail) + 1e-9].sum() <= tail
 
 
 def months(seed, n_periods, n=300, drift=1.0):

@@ -1,6 +1,7 @@
 """A cost that gives the label away may pay for decisions, but never make them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -45,3 +46,50 @@ def test_a_recorded_amount_pays_for_decisions_and_makes_none(name, loss):
 def test_scores_that_are_chances_of_acting_are_only_paid():
     found = decisions.bootstrap_interval(metrics.expected_cost_loss, Y, RISK, fp_cost=5, fn_cost=AMOUNT * Y, **FEW)
     assert found.estimate == pytest.approx(np.mean((1 - RISK) * AMOUNT * Y + 5 * RISK * (1 - Y)))
+
+
+@pytest.mark.parametrize("loss", FORMS, ids=["matrix", "metric", "table"])
+def test_an_amount_may_be_missing_where_it_was_not_paid(loss):
+    acts = 1 * (RISK > 0.2)
+    money = {"loss": loss, "amount": np.where(Y, AMOUNT, np.nan)}
+    profit = -np.mean(np.where(acts, 5, AMOUNT * Y))
+    found = decisions.decision_intervals(Y, {"rule": acts}, **money).loc["rule"]
+    complete = decisions.decision_intervals(Y, {"rule": acts}, loss=loss, amount=AMOUNT).loc["rule"]
+    assert found.profit == pytest.approx(profit) and found.tolist() == pytest.approx(complete.tolist(), abs=0.15)
+    assert decisions.profit_distribution(Y, acts, n_draws=2, **money) == pytest.approx(profit)
+    line = decisions.sensitivity(Y, acts, **money).loc["amount"]
+    assert (line.value, line.profit) == pytest.approx((AMOUNT[Y == 1].mean(), profit))
+    assert line.break_even == pytest.approx(line.value * 5 * acts.sum() / (AMOUNT * Y * acts).sum())
+    assert plots.ProfitCurveDisplay.compute(Y, RISK, **money).gain[-1] == pytest.approx(np.mean(AMOUNT * Y) - 5)
+    for name in CALLS.keys() - {"check"}:
+        CALLS[name](acts, **money)
+        with pytest.raises(ValueError, match="missing"):
+            CALLS[name](RISK, **money)
+    with pytest.raises(ValueError, match="missing"):
+        decisions.forecast(RISK, acts, **money)
+    with pytest.raises(ValueError, match="missing"):
+        decisions.decision_intervals(1 - Y, {"rule": acts}, **money)
+
+
+def test_unnamed_probabilities_are_refused_against_a_table_in_another_order():
+    outcomes = ["low", "medium", "high"]
+    table = CostTable([[0, 10], [40, 10], [500, 300]], outcomes=outcomes, actions=["ignore", "check"])
+    proba = np.array([[0.98, 0.01, 0.01], [0.01, 0.01, 0.98]])
+    y = ["low", "high"]
+    calls = [
+        lambda p: decisions.target_list(p, loss=table),
+        lambda p: decisions.forecast(p, "check", loss=table),
+        lambda p: decisions.decision_intervals(y, {"rule": p}, loss=table, **FEW),
+        lambda p: decisions.profit_distribution(p, "check", loss=table, n_draws=1),
+        lambda p: decisions.check_forecast(y, p, "check", loss=table),
+    ]
+    for call in calls:
+        call(pd.DataFrame(proba, columns=outcomes))
+        with pytest.raises(ValueError, match="order"):
+            call(proba)
+
+
+def test_predicted_labels_are_not_guessed_to_mean_the_second_action():
+    table = CostTable({"decline": {0: 0, 1: 0}, "approve": {0: -1, 1: 9}})
+    with pytest.raises(ValueError, match="approve"):
+        decisions.decision_intervals(Y, {"rule": Y}, loss=table, **FEW)
