@@ -23,6 +23,7 @@ __all__ = [
     "CLEAR_LEAD",
     "Refit",
     "FEWEST_UNITS",
+    "FORGIVEN",
     "Guarded",
     "loses_to_blanket",
     "guard",
@@ -128,24 +129,32 @@ def lead_is_luck(
 # %% ../../../nbs/17_models/01_core/02_guard.ipynb #dfa6b2b9
 Refit = Callable[[Array, Array], Array]  # from the positions of training and held-out rows to the latter's decisions
 FEWEST_UNITS = 20  # two thirds of fewer would say nothing about a fit on all
+FORGIVEN = 1 / 8  # of the loss from departing at random
 
 
 def loses_when_held_out(gain: Array, decide: Refit, units: Array | None = None) -> bool:
-    """Whether a method earns less on held-out rows than a blanket policy. `gain` is as in `loses_to_blanket`."""
+    """Whether a method does no better on held-out rows than a blanket policy. `gain` is as in `loses_to_blanket`."""
     if gain.ndim == 1:
         gain = np.column_stack((np.zeros(len(gain)), gain))
     units = np.arange(len(gain)) if units is None else units
     stake = np.ptp(gain, axis=1)
-    if len(np.unique(units[stake > 0])) < FEWEST_UNITS:
+    unit_sizes = np.bincount(units, stake > 0)
+    n_units = np.count_nonzero(unit_sizes)
+    if n_units < FEWEST_UNITS:
         return False
-    advantage = np.zeros(len(gain))
+    blanket = gain.sum(axis=0).argmax()
+    advantage = gain - gain[:, [blanket]]
+    total = 0.0
+    share_departing = 0.0
     for train, test in stratified_folds(gain.argmax(axis=1), 3, weight=stake, units=units):
-        blanket = gain[train].sum(axis=0).argmax()
-        advantage[test] = gain[test, decide(train, test).astype(int)] - gain[test, blanket]
-        standard_error = np.linalg.norm(np.bincount(units, advantage))
-        if abs(advantage.sum()) > 2 * standard_error:
+        decisions = decide(train, test).astype(int)
+        share = 1 / (n_units * unit_sizes[units[test]])  # each row's share of all the units
+        at_random = share @ advantage.sum(axis=0)[decisions]
+        total += advantage[test, decisions].sum() - FORGIVEN * at_random
+        share_departing += share @ (decisions != blanket)
+        if total**2 > 4 * share_departing * np.square(np.bincount(units, stake)).sum():
             break
-    return bool(advantage.sum() < -1e-12 * stake.sum())
+    return bool(total <= 1e-12 * stake.sum())
 
 
 # %% ../../../nbs/17_models/01_core/02_guard.ipynb #e4adfeee

@@ -53,12 +53,12 @@ def cost_on_noise(make, fn_cost, rows, seed):
 @every_model
 @each("rows", ["distinct", "copies", "groups", "costs per row"])
 def test_noise_costs_about_as_much_as_the_blanket_policy(make, rows):
-    """Any test is fooled by a sample now and then, so this is a mean over four."""
+    """Any test is fooled by a sample now and then, so one of the four may be."""
     ratios = [
         cost_on_noise(make, fn_cost, rows, seed) / min(1 - RISK, fn_cost * RISK)
         for seed, fn_cost in enumerate([0.8, 1.2, 4, 8], start=20)
     ]
-    assert np.mean(ratios) < 1.06
+    assert sorted(ratios)[-2] < 1.02
 
 
 @every_model
