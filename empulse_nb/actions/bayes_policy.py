@@ -24,6 +24,7 @@ from ..inference.expected_gains import Gains
 from ..metrics.metric import BaseMetric
 from ..metrics.pricing import Pricing, as_table, check_known_beforehand, table_costs
 from ..models.automatic.autocs import SHRINKAGE_DOCS, ClassShares, Shrinkage, safe_shrinkage
+from ..models.automatic.blending import as_targets
 from ..models.automatic.class_risks import risk_model
 from ..models.automatic.risk_model import AutoRiskClassifier
 from ..models.core.classifier import check_columns
@@ -34,9 +35,11 @@ from ..models.wrappers.calibration import read_base_rate
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import warn
 from ..plumbing.docstrings import shared_docs
-from ..rows.frames import amounts_from, index_of, lined_up, n_rows, select_rows
+from ..rows.folds import independent_units, read_groups
+from ..rows.frames import amounts_from, index_of, is_frame, lined_up, n_rows, select_rows
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
+from ..tables.identifiers import find_identifiers
 
 # %% auto #0
 __all__ = ["by_outcome", "BayesPolicy"]
@@ -48,6 +51,16 @@ def by_outcome(proba: Array, classes: Array, outcomes: list[Any]) -> Array:
     spread = np.zeros((len(proba), len(outcomes)))
     spread[:, positions(classes, outcomes, "estimator")] = proba
     return spread
+
+
+# %% ../../nbs/19_actions/01_bayes_policy.ipynb #73765849
+def _refuse_leaking_identifiers(X: Any, y: Array, weight: Array | None, groups: Array | None) -> None:
+    if weight is not None:
+        rows = np.flatnonzero(weight)
+        X = select_rows(X, rows)
+        y = y[rows]
+        groups = None if groups is None else groups[rows]
+    find_identifiers(X, independent_units(X, y, groups), as_targets(y, y.max() + 1))
 
 
 # %% ../../nbs/19_actions/01_bayes_policy.ipynb #a381d541
@@ -118,6 +131,8 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
     pos_label_ : label or None
         The event, if there are two outcomes and anything names it.
     %(shrinkage)s
+    columns_ : DataFrame
+        With the automatic risk model: how each column of X was read, or why it was left out.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -204,16 +219,19 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         parameters = self.loss_.signature.read(amounts_from(X, own), len(y))
         self._remember(parameters)
         live = self._live_shares()
+        weight = as_weights(sample_weight, len(y))
 
         model = risk_model(self.estimator, self.cv, self.random_state, self.pos_label_)
         if isinstance(model, AutoRiskClassifier):
             model.set_params(base_rate=None)  # the policy applies it
-        self.estimator_ = model.fit(X, self.classes_[outcomes], sample_weight=sample_weight, groups=groups, **others)
+        elif is_frame(X):
+            _refuse_leaking_identifiers(X, outcomes, weight, read_groups(groups, len(y)))
+        self.estimator_ = model.fit(X, self.classes_[outcomes], sample_weight=weight, groups=groups, **others)
         self.class_shares_ = by_outcome(model.class_shares_[None], model.classes_, self.loss_.outcomes)[0]
         unseen = self.classes_[self.class_shares_ == 0].tolist()
         if unseen and live is None:
             warn(f"y never holds {unseen}, so their risk is taken as zero. Pass base_rate to give them a share.")
-        self._shrinkage, self.fallback_ = self._guard(X, outcomes, as_weights(sample_weight, len(y)), parameters)
+        self._shrinkage, self.fallback_ = self._guard(X, outcomes, weight, parameters)
         self.shrinkage_ = self._shrinkage.factor
         return self
 
@@ -346,6 +364,11 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         y = as_column(y, "y", n_rows(X))
         check_known_beforehand(self.loss_, params, y)
         return 0.0 - self.loss_(y, self.predict(X, **params), sample_weight=sample_weight, **params)
+
+    @property
+    def columns_(self) -> pd.DataFrame:
+        """How the automatic risk model read each column of X."""
+        return self.estimator_.columns_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

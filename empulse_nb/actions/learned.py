@@ -58,7 +58,8 @@ class Cases(NamedTuple):
 POLICY_DOCS = {
     "X": """
         X : data frame or array-like of shape (n_samples, n_features)
-            The features: numbers, text, categories, dates and gaps. A frame's identifiers are left out.""",
+            The features: numbers, text, categories, dates and gaps. A frame's identifiers are left out, or refused
+            if they predict the gains.""",
     "gain": """
         gain : data frame or array-like of shape (n_samples, n_actions), or (n_samples,)
             What each action earned, or is expected to earn, on each row. A frame names the actions, and an array
@@ -146,7 +147,8 @@ class LearnedPolicy(RemembersCosts, Stored, BaseEstimator):
             groups = None if groups is None else groups[kept]
         best = gain.argmax(axis=1)
         self.encoder_ = ColumnEncoder(self.fills_gaps)
-        features = self.encoder_.fit_transform(X, independent_units(as_frame(X), best, groups))
+        over_first = gain[:, 1:] - gain[:, :1]
+        features = self.encoder_.fit_transform(X, independent_units(as_frame(X), best, groups), over_first)
         units = independent_units(features, best, groups) if features.size else None
         self.actions_ = label_array(actions)
         self.n_features_in_ = self.encoder_.n_features_in_

@@ -1,6 +1,7 @@
 """Policies for several actions: the Bayes policy, and the tree and the linear rule that learn from gains."""
 
 import pickle
+import warnings
 from itertools import product
 
 import numpy as np
@@ -352,6 +353,27 @@ def test_a_customer_s_other_rows_are_no_evidence(policy, how):
         fallbacks.append(clone(policy).fit(table, gain, groups=who if how == "groups" else None).fallback_)
     assert fallbacks.count("blanket policy") >= 4
     assert clone(policy).fit(X, GAIN).fallback_ is None
+
+
+@pytest.mark.parametrize("policy", [bayes(), bayes(AutoRiskClassifier(candidates=["logit"])), *LEARNED], ids=repr)
+def test_a_row_number_is_refused_only_if_it_predicts(policy):
+    def fit(order):
+        target = Y[order] if isinstance(policy, BayesPolicy) else GAIN.iloc[order]
+        return clone(policy).fit(X.iloc[order].assign(row=np.arange(len(X))), target)
+
+    with pytest.raises(ValueError, match="'row'"):
+        fit(Y.argsort(kind="stable"))
+    with warnings.catch_warnings(action="ignore"):  # a plain logit converges slowly on a row number
+        fitted = fit(np.arange(len(X)))
+    if not isinstance(getattr(policy, "estimator", None), LogisticRegression):
+        assert fitted.columns_.read_as["row"] == "left out: identifier"
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(), AutoRiskClassifier(candidates=["logit"])], ids=repr)
+def test_folds_that_lack_an_outcome_are_refused(estimator):
+    order = Y.argsort(kind="stable")
+    with pytest.raises(ValueError, match="cv gives split 0 no training row"):
+        bayes(estimator, cv=KFold(3)).fit(X.iloc[order], Y[order])
 
 
 def test_the_tree_its_rules_and_the_scorecard_name_the_same_columns():

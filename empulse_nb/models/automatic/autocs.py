@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ...costs.cost_table import TableCosts, as_gains, best_actions
 from ...inference.intervals import decision_intervals
-from ...metrics.pricing import Pricing, check_known_beforehand, matrix_as_table
+from ...metrics.pricing import Pricing, check_known_beforehand
 from .risk_model import AUTO_DOCS, AutoRiskClassifier, HeldOut, with_raw_input
 from ..core.classifier import CostClassifier
 from ..core.consumer import UNCHANGED, given
@@ -206,7 +206,8 @@ class AutoCSClassifier(CostClassifier):
         self.random_state = random_state
         self.pos_label = pos_label
 
-    accepts: ClassVar[dict[str, Any]] = {"skip_check_array": True}  # the risk model reads the table
+    def _learn_columns(self, X: Any, target: Array, weight: Array | None, groups: Any, student: bool = False) -> None:
+        """Leave that to the risk model."""
 
     def _read_features(self, X: Any, reset: bool = False) -> pd.DataFrame:
         frame = as_frame(X)
@@ -249,12 +250,13 @@ class AutoCSClassifier(CostClassifier):
     def _guard(self, X: Any, loss: Loss) -> Guarded:
         rows = np.arange(len(X)) if loss.weight is None else np.flatnonzero(loss.weight)
         proba = self.risk_model_.predict_proba(select_rows(X, rows))
-        costs = matrix_as_table(loss.costs.take(rows))
+        weight = None if loss.weight is None else loss.weight[rows]
+        cells = loss.costs.take(rows).cells
         y = loss.y[rows].astype(np.intp)
-        if self._event_index == 0:  # the columns follow classes_
-            costs = TableCosts(costs.cells[::-1])
+        if self._event_index == 0:  # the columns of proba follow classes_
+            cells = cells[::-1]
             y = 1 - y
-        return safe_shrinkage(proba, y, None if loss.weight is None else loss.weight[rows], costs, self._class_shares())
+        return safe_shrinkage(proba, y, weight, TableCosts(cells), self._class_shares())
 
     @lined_up
     def predict(

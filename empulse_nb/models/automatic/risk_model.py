@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 from tqdm import tqdm
 
-from .blending import as_margins, class_probabilities, log_losses, stack
+from .blending import as_margins, as_targets, class_probabilities, log_losses, stack
 from .features import Encoder, Labels
 from .members import CANDIDATES, Member, Stage, Task, best_stage, subsample
 from ..core.consumer import atomic
@@ -302,21 +302,29 @@ def _read_training_table(X: Any, y: Array, groups: Array | None, kept: Array) ->
         table = X if kept.all() else X.take(kept)
     else:
         frame = X if kept.all() else X.iloc[kept]
-        table = TableReader().fit_read(frame, independent_units(frame, y, groups))
+        table = TableReader().fit_read(frame, independent_units(frame, y, groups), as_targets(y, y.max() + 1))
     return table, independent_units(table.values, y, groups)
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #ee50c1a4
 def _choose_folds(
-    cv: Any, X: Any, y: Array, groups: Array | None, kept: Array, units: Array | None, seed: int, every_row: bool
+    cv: Any,
+    X: Any,
+    y: Array,
+    names: Array,
+    groups: Array | None,
+    kept: Array,
+    units: Array | None,
+    seed: int,
+    every_row: bool,
 ) -> list[Fold]:
-    """The folds, as positions among the `kept` rows. `units` belongs to those rows, and the rest to all rows."""
+    """The folds, as positions among the `kept` rows. `units` belongs to those rows, and `names` to the classes."""
     if cv is None or isinstance(cv, Real | str):
         n_folds, n_used = default_folds(y[kept], every_row) if cv is None else (cv, None)
         alone = np.arange(kept.sum())[:, None]  # copies have been found already
         return make_folds(n_folds, alone, y[kept], groups=units, random_state=seed)[:n_used]
     position = kept.cumsum() - 1
-    folds = make_folds(cv, X, y, groups=groups, weight=1.0 * kept)
+    folds = make_folds(cv, X, y, groups=groups, weight=1.0 * kept, classes=names[y])
     return [(position[train], position[test]) for train, test in folds]
 
 
@@ -379,8 +387,8 @@ def with_raw_input(tags: Any) -> Any:
 class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
     """Calibrated probabilities of two or more classes from a raw table.
 
-    It cross-validates a few unlike models and blends their log-odds. Identifiers are left out. A column that cannot be
-    read without guessing, or that has changed beyond recognition at `predict`, is refused by name.
+    It cross-validates a few unlike models and blends their log-odds. Identifiers are left out. One that predicts y is
+    refused by name, as is a column that cannot be read without guessing or has changed beyond recognition at `predict`.
 
     Parameters
     ----------
@@ -485,7 +493,8 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
             count_threads(self.n_jobs),
         )
         inner_y = self._order[y]
-        folds = _choose_folds(self.cv, rows, inner_y, groups, kept, units, settings.seed, every_row)
+        names = self.classes_[self._order]
+        folds = _choose_folds(self.cv, rows, inner_y, names, groups, kept, units, settings.seed, every_row)
         numbered = np.arange(kept.sum()) if units is None else units
         labels = Labels(inner_y[kept], weight[kept], numbered, len(self.classes_))
         self.ensemble_, tested, margins = _fit_margins(table, labels, folds, settings)
