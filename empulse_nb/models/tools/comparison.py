@@ -33,6 +33,7 @@ from ...rows.frames import amounts_from, labels_from, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_classes
 from ...rows.values import as_weights, take_rows
 from ...solvers.limits import check_no_clash
+from ...tables.identifiers import find_identifiers
 
 # %% auto #0
 __all__ = ["REFERENCE", "compare"]
@@ -196,6 +197,7 @@ def compare(
 
     strata = classes.searchsorted(y) if event is None else y == event
     units = independent_units(X, strata, labels_from(X, groups, "groups"))
+    find_identifiers(X, units, np.eye(len(classes))[classes.searchsorted(y)])  # refuses one that gives y away
     if np.isscalar(cv):
         check_number(cv, "cv", f"[2, {len(y)}]", integer=True)
     folds = make_folds(

@@ -33,6 +33,7 @@ from ...rows.folds import Fold
 from ...rows.frames import amounts_from, labels_from, n_rows, select_rows
 from ...rows.values import as_column, as_value, take_rows
 from ...solvers.limits import read_spend
+from ...tables.drift import allow_drift
 
 # %% auto #0
 __all__ = [
@@ -81,7 +82,8 @@ class Trial(NamedTuple):
                 start = time.perf_counter()
                 fitted = fit_clone(model, X, select_rows(target, train), keywords, self.event, self.classes)
                 seconds.append(time.perf_counter() - start)
-                answers.append(answer(fitted, test))
+                with allow_drift():  # the folds are cut from one table
+                    answers.append(answer(fitted, test))
         except Exception as error:
             error.add_note(f"This happened while comparing {name!r}.")
             raise
