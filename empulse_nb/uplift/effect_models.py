@@ -11,6 +11,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import expit, logsumexp, softmax
 
+from ..models.automatic.members import Member
 from ..models.core.fitting import fit_clone
 from ..plumbing.arrays import Array
 from ..plumbing.storage import Stored
@@ -18,9 +19,8 @@ from ..rows.frames import select_rows
 from .effect_shapes import Binned, fit_shapes
 from empulse_nb.uplift.nuisance import (
     Experiment,
-    Regression,
-    best_stage,
     boosted_stages,
+    fit_folds,
     outcomes_by_arm,
     per_row,
 )
@@ -142,7 +142,7 @@ def _held_out_evidence(held_out: Array, residuals: Residuals) -> float:
 class BoostedEffects(Stored):
     """For each effect, the mean of the folds' boosters."""
 
-    def __init__(self, bags: list[list[Regression]]) -> None:
+    def __init__(self, bags: list[list[Member]]) -> None:
         self.bags = bags
 
     def predict(self, rows: Binned) -> Array:
@@ -154,9 +154,10 @@ def learn_booster(rows: Binned, contrasts: Array, residuals: Residuals, experime
     bags = []
     columns = []
     for contrast in contrasts:
-        bag, predictions = best_stage(boosted_stages, rows.features, residuals.squares(contrast), experiment.folds)
+        bag, predictions = fit_folds(boosted_stages, rows.features, residuals.squares(contrast), experiment.folds)
         bags.append(bag)
-        columns.append(per_row(experiment.folds, [own - model.intercept for own, model in zip(predictions, bag)]))
+        means = [residuals.squares(contrast).take(train).mean for train, _ in experiment.folds]
+        columns.append(per_row(experiment.folds, [own - mean for own, mean in zip(predictions, means)]))
     held_out = np.column_stack(columns)
     return Learned(BoostedEffects(bags), held_out, _held_out_evidence(held_out, residuals))
 

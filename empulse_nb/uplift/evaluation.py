@@ -18,6 +18,7 @@ from ..costs.table_input import read_gains
 from ..estimators.copies import fresh_copy
 from ..estimators.view import View, parts, settings_of
 from ..inference.bootstrap import money_interval
+from ..inference.ledger import named_actions
 from ..metrics.pricing import Pricing
 from ..models.core.fitting import cut_keywords
 from ..models.tools.trials import Limits, Trial, read_limits
@@ -63,20 +64,9 @@ def judge(
 # %% ../../nbs/20_uplift/08_evaluation.ipynb #f84028ef
 def read_choices(policy: Any, arms: list[Any], n: int, name: str) -> Array:
     """The position among the `arms` of the one that the `policy` gives each of `n` rows."""
-    if np.ndim(policy) == 0:
-        return read_choices([policy], arms, 1, name).repeat(n)
-    codes, found = pd.factorize(as_column(policy, name, n))
-    if (codes < 0).any():
-        raise ValueError(f"{name} is missing at position {codes.argmin()}. Give every row an arm.")
-    labels = found.tolist()
-    is_mask = all(isinstance(label, bool) for label in labels) and not isinstance(arms[0], bool)
-    if is_mask and len(arms) > 2:
+    if len(arms) > 2 and np.asarray(policy).dtype == bool:
         raise ValueError(f"{name} is a mask, which does not say which arm to give. Pass one of {arms} for each row.")
-    known = [False, True] if is_mask else arms
-    for label in labels:
-        if label not in known:
-            raise ValueError(f"{name} holds {label!r}, which no row of treatment got. Pass arms from {arms}.")
-    return np.array([known.index(label) for label in labels])[codes]
+    return named_actions(policy, name, arms, 0, n)
 
 
 # %% ../../nbs/20_uplift/08_evaluation.ipynb #90917d14

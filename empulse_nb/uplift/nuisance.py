@@ -17,7 +17,7 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from ..models.automatic.features import Encoder, Features, Labels, cross_fitted_evidence
-from ..models.automatic.members import Booster, Linear
+from ..models.automatic.members import Boosting, Linear, Member, Stages, best_stage, boost
 from ..models.automatic.risk_model import AutoRiskClassifier
 from ..plumbing.arrays import Array
 from ..plumbing.checks import as_random_state
@@ -29,8 +29,6 @@ from .experiment import MIN_ROWS, check_arm_sizes, check_overlap
 
 # %% auto #0
 __all__ = [
-    "Regression",
-    "Stages",
     "Learner",
     "CHANCE_OF_ABSENCE",
     "encode",
@@ -38,7 +36,7 @@ __all__ = [
     "ridge_stages",
     "boosted_stages",
     "per_row",
-    "best_stage",
+    "fit_folds",
     "Experiment",
     "read_experiment",
     "AmountModel",
@@ -83,8 +81,6 @@ class Squares(NamedTuple):
 
 
 # %% ../../nbs/20_uplift/02_nuisance.ipynb #ecc1ad72
-Regression: TypeAlias = Linear | Booster
-Stages: TypeAlias = Iterator[tuple[Regression, Array]]
 Learner: TypeAlias = Callable[[Features, Squares, Features], Stages]
 
 
@@ -98,34 +94,18 @@ def ridge_stages(features: Features, squares: Squares, held_out: Features) -> St
     for penalty in total * 3.0 ** np.arange(4, -7, -1):
         coef = axes @ (pull / (spectrum + penalty))
         model = Linear(coef[:, None], np.array([squares.mean - centre @ coef]))
-        yield model, model.margins(held_out)[:, 0]
+        yield model, model.margins(held_out)
 
 
 # %% ../../nbs/20_uplift/02_nuisance.ipynb #3ca4d768
-def boosted_stages(features: Features, squares: Squares, held_out: Features, rate: float = 0.1) -> Stages:
+def boosted_stages(features: Features, squares: Squares, held_out: Features) -> Stages:
     """Gradient boosting with trees of depth 3, ten at a time. The target should be of the order of 1."""
-    from empulse_nb.models.automatic.newton_trees import Trees, draw_menu, grow, join_trees, newton_steps
-
-    rng = np.random.default_rng(0)
-    n, width = features.bins.shape
-    intercept = np.array([squares.mean])
-    g = (squares.g + squares.h * intercept).astype(np.float32)[:, None]
-    h = squares.h.astype(np.float32)[:, None]
+    width = features.bins.shape[1]
+    g, h = (column.astype(np.float32)[:, None] for column in squares)
     l2 = 50 * float(squares.h.mean()) + 1e-12
-    predicted = np.full(len(held_out.bins), squares.mean)
-    stages = []
-    for _ in range(30):
-        trees = []
-        for _ in range(10):
-            rows = np.flatnonzero(rng.random(n, np.float32) < 0.5).astype(np.uint64)
-            menu = draw_menu(features.encoder.n_bins, np.zeros(width, np.int64), min(2 * width // 3 + 1, 60), rng)
-            feature, threshold, children, leaf = grow(features.bins, rows, g, h, menu, 3, l2, False)
-            steps = newton_steps(leaf, rows, g, h, children, np.zeros(len(feature), np.int64), l2)
-            trees.append(Trees(np.zeros(1), np.array([3]), feature, threshold, children, rate * steps))
-            g += h * trees[-1].total(features.bins)
-        stages.append(join_trees(trees))
-        predicted = predicted + stages[-1].total(held_out.bins)[:, 0]
-        yield Booster(join_trees(stages), intercept), predicted
+    plan = Boosting(3, False, l2, rate=0.1, row_share=0.5, n_features=min(2 * width // 3 + 1, 60), trees_per_stage=10)
+    intercept = np.array([squares.mean])
+    return boost(features, held_out, intercept, lambda z: (g + h * z, h), plan, np.zeros(width, np.int64), seed=0)
 
 
 # %% ../../nbs/20_uplift/02_nuisance.ipynb #4367ff24
@@ -138,24 +118,14 @@ def per_row(folds: list[Fold], predictions: list[Array]) -> Array:
     return (total.T / counts).T
 
 
-def best_stage(
+def fit_folds(
     learner: Learner, features: Features, squares: Squares, folds: list[Fold]
-) -> tuple[list[Regression], list[Array]]:
+) -> tuple[list[Member], list[Array]]:
     """Return each fold's model at the stage with the least held-out loss, and its held-out predictions."""
     runs = [learner(features.take(train), squares.take(train), features.take(test)) for train, test in folds]
     tested = squares.take(np.concatenate([test for _, test in folds]))
-    least_loss = np.inf
-    since_best = 0
-    for stage in zip(*runs):
-        loss = tested.loss(np.concatenate([predicted for _, predicted in stage]))
-        since_best += 1
-        if loss < least_loss:
-            best = stage
-            least_loss = loss
-            since_best = 0
-        if since_best == 2:
-            break
-    return [model for model, _ in best], [predicted for _, predicted in best]
+    best = best_stage(runs, lambda margins: tested.loss(margins[:, 0]), patience=2)
+    return best.members, [margins[:, 0] for margins in best.margins]
 
 
 # %% ../../nbs/20_uplift/02_nuisance.ipynb #f2c21c2c
@@ -268,7 +238,7 @@ def _fit_classes(experiment: Experiment, labels: Array) -> tuple[AutoRiskClassif
 class AmountModel(Stored):
     """An intercept plus a weighted sum of regressions."""
 
-    def __init__(self, members: list[Regression], weights: Array, intercept: float) -> None:
+    def __init__(self, members: list[Member], weights: Array, intercept: float) -> None:
         self.members = members
         self.weights = weights
         self.intercept = intercept
@@ -288,7 +258,7 @@ def _fit_amounts(experiment: Experiment) -> tuple[AmountModel, Array]:
     capped = y.clip(*np.quantile(y, [0.001, 0.999]))
     capped = capped if np.ptp(capped) else y
     squares = Squares(-weight * (capped - capped.mean()) / capped.std(), weight)
-    fits = [best_stage(learner, experiment.features, squares, folds) for learner in (ridge_stages, boosted_stages)]
+    fits = [fit_folds(learner, experiment.features, squares, folds) for learner in (ridge_stages, boosted_stages)]
     held_out = np.column_stack([per_row(folds, predictions) for _, predictions in fits])
     centre = np.average(held_out, axis=0, weights=weight)
     shares = y.std() * nnls((held_out - centre) * weight[:, None] ** 0.5, (y - mean) / y.std() * weight**0.5)[0]
@@ -384,7 +354,7 @@ def outcomes_by_arm(experiment: Experiment, expected: Array) -> Array:
     columns = []
     for got in experiment.got.T:
         weight = experiment.weight * got
-        _, corrections = best_stage(
+        _, corrections = fit_folds(
             ridge_stages, experiment.features, Squares(-weight * residual, weight), experiment.folds
         )
         columns.append(expected + per_row(experiment.folds, corrections))

@@ -15,8 +15,7 @@ from numpy.typing import ArrayLike
 from ..estimators.view import View
 from ..inference.expected_gains import expected_gains
 from ..metrics.pricing import Pricing
-from ..plots.display import Display, display_docs, draw_profit_curve, per, thinned
-from ..plots.ranking_plots import _band
+from ..plots.display import Display, curve_band, display_docs, draw_profit_curve, per, thinned
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
@@ -339,7 +338,7 @@ class CausalProfitCurveDisplay(Display):
             resamples = resamples_of(record, confidence)
             high, possible = possible_outcomes(record, resamples)
             gains = np.array([record.gains(outcome)[offers] for outcome in possible])
-            band = _band(resamples, high, ranking, gains, curve, kept, best)
+            band = curve_band(resamples, high, ranking, gains, curve, kept, best)
         scale = curve.rows[-1] if totals else 1.0
         return cls(
             share=curve.rows[kept] / curve.rows[-1],

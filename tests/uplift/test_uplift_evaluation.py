@@ -207,7 +207,7 @@ class TestPolicies:
 
     @pytest.mark.parametrize(
         ("policy", "message"),
-        [("cal", "'cal', which no row"), (SCORE, "which no row"), ([1] * 5, "5 values"), ([None] * N, "missing")],
+        [("cal", "holds 'cal'"), (SCORE, "Choose from"), ([1] * 5, "5 values"), ([None] * N, "missing")],
     )
     def test_a_bad_policy_is_named(self, policy, message):
         with pytest.raises(ValueError, match=rf"policies\['mine'\].*{message}"):
