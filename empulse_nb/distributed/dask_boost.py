@@ -19,7 +19,7 @@ from dask import is_dask_collection
 from dask.distributed import Future, get_client
 from scipy import sparse
 
-from .dask_classifier import DaskClassifier, Table, as_table, cluster_cut
+from .dask_classifier import DaskClassifier, Table, as_table, cluster_cut, read_parts, subsample
 from .partitions import Part, as_array, each, fetch, present, total
 from empulse_nb.models.boosting.backend import (
     NO_MONEY,
@@ -49,26 +49,11 @@ __all__ = ["DaskCSBoostClassifier"]
 
 
 # %% ../../nbs/21_distributed/04_dask_boost.ipynb #a7ef5d42
-def _subsample(part: Part, share: float) -> Any:
-    n = len(part.loss.y)
-    size = 1 if holds_plain_numbers(part.data) else int(np.ceil(share * n))
-    return select_rows(part.data, np.random.default_rng(0).choice(n, size, replace=False))
-
-
 def _learn_reader(table: Table, backend: Backend) -> FeatureReader:
-    pieces = fetch(_subsample, table.parts, share=min(200_000 / sum(table.sizes), 1))
-    if isinstance(pieces[0], pd.DataFrame):
-        subsample = pd.concat(pieces)
-        for name, dtype in pieces[0].dtypes.items():
-            if isinstance(dtype, pd.CategoricalDtype):  # joining different categories gives plain values
-                subsample[name] = subsample[name].astype("category")
-    else:
-        subsample = pieces[0] if sparse.issparse(pieces[0]) else np.concatenate(pieces)
-    return FeatureReader(subsample, backend.feature_rules())
-
-
-def _read_part(part: Part, reader: FeatureReader) -> Part:
-    return Part(reader.read(part.data), part.loss)
+    X, events, groups = subsample(table, 1)
+    if isinstance(X, pd.DataFrame) or not holds_plain_numbers(X):
+        X, events, groups = subsample(table, 200_000)
+    return FeatureReader(X, backend.feature_rules(), independent_units(X, events, groups), events)
 
 
 # %% ../../nbs/21_distributed/04_dask_boost.ipynb #eadb6db4
@@ -299,7 +284,7 @@ class DaskCSBoostClassifier(DaskClassifier, CSBoostClassifier):
             raise TypeError("Only one of X and eval_set is a Dask collection. Pass both in the same way.")
         reader = _learn_reader(tables[0], backend)
         backend.expect(reader)
-        whole, *sets = (table._replace(parts=each(_read_part, table.parts, reader=reader)) for table in tables)
+        whole, *sets = (read_parts(table, reader.read) for table in tables)
         train = whole
         if stop_if_asked(backend, self.validation_fraction, self.cv):
             hashes = whole.groups or _hashes_of_rows(whole)

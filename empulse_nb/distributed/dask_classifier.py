@@ -44,6 +44,8 @@ from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import UnsupportedError
 from ..plumbing.docstrings import shared_docs
 from ..rows.folds import read_groups
+from ..rows.frames import select_rows
+from ..tables.drift import allow_drift
 
 # %% auto #0
 __all__ = [
@@ -53,7 +55,8 @@ __all__ = [
     "Table",
     "rowless",
     "as_table",
-    "stacked",
+    "subsample",
+    "read_parts",
     "cluster_cut",
     "DaskClassifier",
 ]
@@ -122,22 +125,54 @@ def _hashes_of_groups(X: Any, groups: Any, sample_weight: Any) -> list[Future]:
     return [future for future, size in zip(hashes, fetch(len, hashes)) if size]
 
 
-# %% ../../nbs/21_distributed/02_dask_classifier.ipynb #7584abb1
-SHORT_TABLE = 32_000  # rows
-LocalGuard = Callable[[Any, Loss, Array | None], Guarded]  # of the features, the loss and the groups
+# %% ../../nbs/21_distributed/02_dask_classifier.ipynb #d4ae06bd
+SHORT_TABLE = 32_000  # rows that any one process can take
 
 
-def stacked(tables: Sequence[Any]) -> Any:
+def _stacked(tables: Sequence[Any]) -> Any:
     """Arrays, frames or sparse matrices, one below the other."""
     if sparse.issparse(tables[0]):
         return sparse.vstack(tables, format="csr")
-    return pd.concat(tables, ignore_index=True) if isinstance(tables[0], pd.DataFrame) else np.concatenate(tables)
+    if not isinstance(tables[0], pd.DataFrame):
+        return np.concatenate(tables)
+    categories = tables[0].select_dtypes("category").columns  # joining different ones gives plain values
+    return pd.concat(tables, ignore_index=True).astype(dict.fromkeys(categories, "category"))
+
+
+def _draw(part: Part, hashes: Array | None = None, *, share: float) -> tuple[Any, Array, Array | None]:
+    n = len(part.loss.y)
+    rows = np.sort(np.random.default_rng(0).choice(n, int(np.ceil(share * n)), replace=False))
+    return select_rows(part.data, rows), part.loss.y[rows], None if hashes is None else hashes[rows]
+
+
+def subsample(table: Table, n_rows: int) -> tuple[Any, Array, Array | None]:
+    """The features, events and groups of about `n_rows` rows."""
+    columns = [table.parts] if table.groups is None else [table.parts, table.groups]
+    tables, events, hashes = zip(*fetch(_draw, *columns, share=min(n_rows / sum(table.sizes), 1)))
+    y = np.concatenate(events)
+    return _stacked(tables), y, None if table.groups is None else read_groups(np.concatenate(hashes), len(y))
+
+
+def _read_part(part: Part, read: Callable[[Any], Any]) -> Part:
+    with allow_drift():
+        return Part(read(part.data), part.loss)
+
+
+def read_parts(table: Table, read: Callable[[Any], Any]) -> Table:
+    """The table with `read` applied to the features of each part."""
+    parts = each(_read_part, table.parts, read=read)
+    fetch(rowless, parts)  # any error should surface here
+    return table._replace(parts=parts)
+
+
+# %% ../../nbs/21_distributed/02_dask_classifier.ipynb #7584abb1
+LocalGuard = Callable[[Any, Loss, Array | None], Guarded]  # of the features, the loss and the groups
 
 
 def _guard_here(local_guard: LocalGuard, parts: Sequence[Part], hashes: Sequence[Array] | None) -> Guarded:
     loss = parts[0].loss.joined([part.loss for part in parts[1:]])
     groups = None if hashes is None else read_groups(np.concatenate(hashes), len(loss.y))
-    return local_guard(stacked([part.data for part in parts]), loss, groups)
+    return local_guard(_stacked([part.data for part in parts]), loss, groups)
 
 
 # %% ../../nbs/21_distributed/02_dask_classifier.ipynb #7830f2fd
@@ -240,9 +275,13 @@ class DaskClassifier(CostClassifier):
         self._remember(parameters)
         aligned = align("X", X, parameters | {"y_true": y, "sample_weight": sample_weight})
         self._read_classes(label_sample(aligned))
-        table = as_table(bind(aligned, self.loss_, self.pos_label_, self._as_local()._read_features))
+        table = as_table(bind(aligned, self.loss_, self.pos_label_, lambda features: features))
         self._note_constant(table.totals.acting > 0, table.totals.acting < table.totals.size)
-        return table if groups is None else table._replace(groups=_hashes_of_groups(X, groups, sample_weight))
+        if groups is not None:
+            table = table._replace(groups=_hashes_of_groups(X, groups, sample_weight))
+        drawn, events, drawn_groups = subsample(table, 1 if isinstance(X, da.Array) else SHORT_TABLE)
+        self._learn_columns(drawn, events, None, drawn_groups)
+        return read_parts(table, self._as_local()._read_features)
 
     def _new_parts(self, X: Any, y: Any, call: Parameters, method: str, read: Callable[[Any], Any]) -> list[Future]:
         """Parts for rows other than those of training, with the costs of the `call` over the remembered ones."""

@@ -1,5 +1,7 @@
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from dask.distributed import Client
 from scipy.optimize import OptimizeResult
@@ -61,3 +63,15 @@ def test_a_cluster_takes_every_form_of_costs(client, make):
     table = CostTable({"legit": {"legit": 0, "fraud": "amount"}, "fraud": {"legit": 1, "fraud": 0}})
     for model in make(loss=matrix, pos_label="fraud"), make(loss=table):
         assert np.array_equal(model.fit(lazy, y, amount=amount).predict(X), expected)
+
+
+@both_models
+def test_a_cluster_reads_a_sorted_frame_as_one_process_does(client, make):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": np.sort(rng.normal(size=900)), "customer_id": rng.permutation(900)})
+    y = (rows.x + rng.normal(0, 0.5, 900) > 0).to_numpy()
+    model = make(fp_cost=1, fn_cost=2).fit(dd.from_pandas(rows, npartitions=3), y)
+    assert model.columns_.equals(make(fp_cost=1, fn_cost=2).fit(rows, y).columns_)
+    assert np.mean(model.predict(dd.from_pandas(rows, npartitions=9)).compute() == y) > 0.8
+    with pytest.raises(ValueError, match="customer_id"):
+        model.fit(dd.from_pandas(rows.assign(customer_id=np.arange(900)), npartitions=3), y)

@@ -28,10 +28,11 @@ from ..core.classifier import CostClassifier
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
-from ...rows.folds import Fold, hold_out, make_folds
+from ...rows.folds import Fold, hold_out, independent_units, make_folds
 from ...rows.frames import n_rows, select_rows
 from ...rows.values import as_column, as_value, as_weights
 from ...tables.booster_input import FeatureReader, FeatureRules
+from ...tables.drift import allow_drift
 
 # %% auto #0
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "pop_eval_sets",
     "read_eval_set",
     "with_start",
+    "read_tables",
     "stop_if_asked",
     "stopping_fold",
     "train_booster",
@@ -336,6 +338,21 @@ def with_start(watched: Sample, train: Sample, name: str) -> Sample:
     return watched._replace(start=np.full(len(watched.loss.y), train.start[0]))
 
 
+# %% ../../../nbs/17_models/03_boosting/02_backend.ipynb #72c4a5ee
+def read_tables(backend: Backend, sample: Sample, watched: list[Sample]) -> tuple[FeatureReader, Sample, list[Sample]]:
+    """A reader for the backend's booster, and the samples as it reads them, with copies of a row numbered."""
+    units = independent_units(sample.X, sample.loss.y, sample.units)
+    counted = sample._replace(units=units).counted()
+    reader = FeatureReader(counted.X, backend.feature_rules(), counted.units, counted.loss.y)
+    backend.expect(reader)
+    with allow_drift():
+        X = reader.read(sample.X)
+        watched = [with_start(each._replace(X=reader.read(each.X)), sample, backend.row_start) for each in watched]
+    if reader.positions("left out"):
+        units = independent_units(X, sample.loss.y, sample.units)
+    return reader, sample._replace(X=X, units=units), watched
+
+
 # %% ../../../nbs/17_models/03_boosting/02_backend.ipynb #216768a8
 def stop_if_asked(backend: Backend, share: float | None, cv: Any) -> bool:
     """Whether rows are to be held out. If so, the booster gets a rule for stopping."""
@@ -354,7 +371,7 @@ def stopping_fold(sample: Sample, share: float | None, cv: Any, random_state: An
     pays = sample.loss.boost_gain > 0
     if share is None:
         fold = make_folds(
-            cv, sample.X, pays, groups=sample.units, weight=sample.loss.weight, random_state=random_state
+            cv, sample.X, pays, groups=sample.units, weight=sample.loss.weight, random_state=random_state, classes=False
         )[-1]
     else:
         fold = hold_out(share, sample.X, pays, groups=sample.units, random_state=random_state)

@@ -22,10 +22,10 @@ from empulse_nb.models.boosting.backend import (
     pop_eval_sets,
     read_eval_set,
     read_start,
+    read_tables,
     stop_if_asked,
     stopping_fold,
     train_booster,
-    with_start,
 )
 from .libraries import backend_for, backend_of
 from ..core.classifier import CostClassifier
@@ -34,9 +34,9 @@ from ..core.guard import Guarded, lead_is_clear, safe_cut, validated_cut
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, blocks
 from ...plumbing.docstrings import shared_docs
-from ...rows.folds import independent_units, read_groups
+from ...rows.folds import read_groups
 from ...rows.frames import check_lined_up, lined_up, n_rows
-from ...tables.booster_input import FeatureReader, as_table
+from ...tables.booster_input import as_table
 
 # %% auto #0
 __all__ = ["BOOST_DOCS", "first_tree_is_clear", "booster_cut", "finish_booster", "CSBoostClassifier"]
@@ -98,7 +98,7 @@ BOOST_DOCS = {
         estimator_ : booster or None
             The fitted booster, whose raw margin is positive where acting is better. None for a constant model.
         reader_ : FeatureReader or None
-            `reader_.columns` shows how each column is read, and `reader_.read(X)` is the table for `estimator_`.
+            `reader_.read(X)` is the table for `estimator_`, and `columns_` shows how each column is read.
         offset_ : float
             Added to the booster's margins. It is 0, except in a model stored by release 0.2.0.
         validation_loss_ : ndarray of shape (n_sets, n_rounds)
@@ -111,8 +111,8 @@ BOOST_DOCS = {
 class CSBoostClassifier(HoldsEstimator, CostClassifier):
     """Gradient-boosted trees that minimise expected cost, or any `loss` with a gradient.
 
-    X may hold gaps, categories, text and dates, or be sparse. A frame's identifiers are left out.
-    Whatever sets a row's costs should be among the features, since `predict` sees no costs.
+    X may hold gaps, categories, text and dates, or be sparse. A frame's identifiers are left out, or refused if they
+    predict the label. Whatever sets a row's costs should be among the features, since `predict` sees no costs.
     Unless the signal is clear, the booster is cross-validated. If it loses to a blanket policy, the model keeps its
     ranking, follows that policy, and says so in `fallback_`.
 
@@ -225,11 +225,7 @@ class CSBoostClassifier(HoldsEstimator, CostClassifier):
         return read_eval_set(self, self._read_features(X), y, own, backend.row_start)
 
     def _boost(self, backend: Backend, sample: Sample, watched: list[Sample]) -> None:
-        reader = FeatureReader(sample.counted().X, backend.feature_rules())
-        backend.expect(reader)
-        X = reader.read(sample.X)
-        sample = sample._replace(X=X, units=independent_units(X, sample.loss.boost_gain > 0, sample.units))
-        watched = [with_start(each._replace(X=reader.read(each.X)), sample, backend.row_start) for each in watched]
+        reader, sample, watched = read_tables(backend, sample, watched)
         train = sample
         if stop_if_asked(backend, self.validation_fraction, self.cv):
             kept, held = stopping_fold(sample, self.validation_fraction, self.cv, self.random_state)

@@ -68,6 +68,9 @@ def _search(optimizer: Optimizer, design: Design, loss: Loss, C: float, l1_ratio
             f"The optimizer returned no usable weights. Return an OptimizeResult whose x is {n_weights} "
             "finite numbers, one for each column of the X that it was given."
         )
+    if not may_use_gradient:  # a random search leaves any weight on a column of zeros
+        is_empty = np.ravel((design.X != 0).sum(axis=0)) == 0
+        result.x[np.flatnonzero(is_empty) + design.intercept] = 0
     return result
 
 

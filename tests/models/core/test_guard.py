@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
@@ -118,3 +119,12 @@ def test_held_out_rows_judge_several_actions():
     gain = np.random.default_rng(0).normal(size=(90, 3))
     assert not loses_when_held_out(gain, lambda train, test: gain[test].argmax(axis=1))
     assert loses_when_held_out(gain, lambda train, test: gain[test].argmin(axis=1))
+
+
+@every_model
+def test_an_identifier_is_left_out(make):
+    X, y = draw(300, strength=2)
+    frame = pd.DataFrame(X[:, :2], columns=["a", "b"]).assign(customer_id=np.arange(300))
+    model = make(fp_cost=1, fn_cost=2).fit(frame, y)
+    assert (model.coef_ if hasattr(model, "coef_") else model.feature_importances_)[-1] == 0
+    assert len(model.columns_) == 3
