@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -58,6 +59,7 @@ from ..rows.frames import amounts_from
 from ..rows.labels import predicted_events, read_labels
 from ..rows.values import as_column, as_vector, as_weights
 from ..solvers.limits import check_no_clash
+from ..tables.drift import _DRIFT_IS_ALLOWED, allow_drift
 
 # %% auto #0
 __all__ = [
@@ -79,12 +81,14 @@ class Question:
 
     ask: Callable[..., Any]
     like: pd.Series | pd.DataFrame
+    allows_drift: bool = False
 
     def answer(self, X: Any, parameters: Parameters) -> Any:
         """The answer for one piece: an array for an array, and else a pandas object with the piece's index."""
         for name, values in parameters.items():
             _check_same_rows(X, values, name)
-        values = np.asarray(self.ask(X, **parameters) if X.shape[0] else self.like)
+        with allow_drift() if self.allows_drift else nullcontext():
+            values = np.asarray(self.ask(X, **parameters) if X.shape[0] else self.like)
         index = getattr(X, "index", None)
         if isinstance(self.like, pd.DataFrame):
             return pd.DataFrame(values, index=index, columns=self.like.columns)
@@ -128,6 +132,7 @@ def _answer_paired(X: Any, *columns: Any, question: Question, names: list[str], 
 def by_partition(question: Question, X: Any, parameters: Parameters) -> Any:
     """The answer for all rows of the Dask table `X`, as a lazy collection."""
     question, parameters = _without_dicts(question, parameters)
+    question = replace(question, allows_drift=_DRIFT_IS_ALLOWED.get())
     per_row = {name: values for name, values in parameters.items() if np.ndim(values)}
     single = {name: value for name, value in parameters.items() if name not in per_row}
     gives_array = isinstance(X, da.Array) and question.like.ndim == 1

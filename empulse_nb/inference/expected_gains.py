@@ -55,6 +55,11 @@ class Gains(NamedTuple):
 
 
 # %% ../../nbs/13_inference/01_expected_gains.ipynb #5d20d026
+def _are_certain(risk: Array) -> bool:
+    """Whether these risks are outcomes, of zeros and ones only. Only what those outcomes pay need be on record."""
+    return risk.size > 0 and not risk.flat[0] % 1 and not (risk % 1).any()
+
+
 def gains_from_risks(
     risk: Any, loss: Pricing, parameters: Parameters, pos_label: Any = None, name: str = "y_proba"
 ) -> Gains:
@@ -62,11 +67,12 @@ def gains_from_risks(
     loss = read_loss(loss)
     if isinstance(loss, CostTable):
         proba = loss.read_proba(risk, pos_label)
-        values = as_gains(loss.costs(parameters, len(proba)).expected(proba))
+        outcome = proba.argmax(axis=1) if _are_certain(proba) else None
+        values = as_gains(loss.costs(parameters, len(proba), outcome).expected(proba))
         return Gains(values, loss.actions, loss, loss.signature.read(parameters), risk, pos_label)
     risk = as_probabilities(as_vector(risk, name), name)
     values = np.zeros((len(risk), 2), order="F")  # so that the column of gains can be used without a copy
-    values[:, 1] = loss.costs(parameters, len(risk)).gain(risk)
+    values[:, 1] = loss.costs(parameters, len(risk), risk == 1 if _are_certain(risk) else None).gain(risk)
     by_symbol = {loss.signature.names.get(key, key): value for key, value in parameters.items()}
     return Gains(values, [0, 1], loss, by_symbol, risk, pos_label)
 

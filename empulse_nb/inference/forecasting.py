@@ -212,8 +212,12 @@ def _listed_actions(listed: pd.DataFrame, actions: list[Any], idle: int, index: 
     if (rows < 0).any():
         raise ValueError(f"acts lists the row {listed.index[rows.argmin()]!r}, which is not among these. Leave it out.")
     action = np.full(len(index), idle)
-    chosen = listed.get("action", np.ones(len(rows), dtype=bool))
-    action[rows] = named_actions(chosen, "acts", actions, idle, len(rows))
+    if "action" in listed:
+        action[rows] = named_actions(listed["action"], "acts", actions, idle, len(rows))
+    elif len(actions) == 2:
+        action[rows] = 1 - idle
+    else:
+        raise ValueError(f"acts is a list without actions. Add a column 'action', with one of {actions} for each row.")
     return action
 
 
@@ -224,12 +228,12 @@ def _read_plan(acts: Any, gains: Gains, terms: Terms, index: pd.Index | None, fr
         return best_actions(gains.values)
     if isinstance(acts, pd.DataFrame) and "total_gain" in acts:
         return _listed_actions(acts, gains.actions, terms.idle, pd.RangeIndex(n) if index is None else index)
-    if hasattr(acts, "shadow_prices"):  # an allocation, which calls acting 1 if it was given a vector
-        is_of_vector = gains.risk is not None and not terms.has_names and acts.action.isin([0, 1]).all()
-        acts = acts.action == 1 if is_of_vector else acts.action
-        if acts.index.equals(pd.RangeIndex(n)):
-            acts = acts.to_numpy()
+    is_allocation = hasattr(acts, "shadow_prices")
+    if is_allocation:
+        acts = acts.action.to_numpy() if acts.action.index.equals(pd.RangeIndex(n)) else acts.action
     check_lined_up({"X" if from_model else "risk": None if index is None else pd.DataFrame(index=index), "acts": acts})
+    if is_allocation and gains.risk is not None and not terms.has_names and np.isin(acts, (0, 1)).all():
+        return named_actions(acts, "acts", [0, 1], 0, n)  # the actions of a vector, whatever the labels are
     has_labels = from_model and not terms.has_names and not holds_risks(acts, gains.actions)
     if gains.risk is None or has_labels:
         return named_actions(acts, "acts", gains.actions, terms.idle, n)

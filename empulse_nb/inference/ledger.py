@@ -5,7 +5,7 @@
 # %% ../../nbs/13_inference/02_ledger.ipynb #268e5c21
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -139,8 +139,8 @@ class Terms:
     pos_label: Any
 
     has_names = False  # whether the user has named the outcomes and actions
-    outcomes = ("no event", "the event")
-    actions = ("leave alone", "act")
+    outcomes: Sequence[Any] = ("no event", "the event")
+    actions: Sequence[Any] = ("leave alone", "act")
     idle = 0  # the position of the action that gains are measured against
 
     def event(self) -> int:
@@ -154,7 +154,7 @@ class Terms:
     def recorded_costs(self, outcome: Array) -> TableCosts:
         """The same for rows whose outcomes are known, where a parameter may be missing if it was not paid."""
         costs = table_costs(self.loss, self.parameters, len(outcome), outcome)
-        incomplete = sum(np.isnan(value) for value in self.values().values()) > 0
+        incomplete: Any = sum(np.isnan(value) for value in self.values().values()) > 0
         return _imputed(costs, outcome, incomplete) if np.any(incomplete) else costs
 
     def values(self) -> dict[str, Any]:

@@ -39,9 +39,6 @@ from ..solvers.limits import allowance, check_no_clash, read_budget, read_head_c
 # %% auto #0
 __all__ = ["ProfitCurveDisplay", "RocHullDisplay", "CostCurveDisplay", "DecisionCurveDisplay"]
 
-# %% ../../nbs/15_plots/02_ranking_plots.ipynb #af4d2116
-_band = curve_band
-
 
 # %% ../../nbs/15_plots/02_ranking_plots.ipynb #c25f8de0
 def _read_ranking(

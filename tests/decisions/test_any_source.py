@@ -91,13 +91,15 @@ def test_columns_are_named_wherever_the_table_is_given():
     assert found == forecast(policy, X, plan.action, clv=X.clv, groups=X.branch) and found.estimate == approx(plan.gain)
 
 
-@pytest.mark.parametrize("labels", [(0, 1), (1, 0), ("stay", "churn"), (2, 5)])
+@pytest.mark.parametrize("labels", [(0, 1), (1, 0), ("stay", "churn"), (2, 5), (True, False)])
 def test_a_model_forecasts_any_spelling_of_a_plan(labels):
     y = np.where(EVENT, labels[1], labels[0])
     model = CSThresholdClassifier(LogisticRegression(), fp_cost=1, fn_cost=3, pos_label=labels[1]).fit(X, y)
     gain = expected_gain(model, X)
     mask = select(gain, top_k=30)
-    plans = [mask, np.where(mask, labels[1], labels[0]), allocate(gain, capacity={1: 30})]
+    plans = [np.where(mask, labels[1], labels[0]), allocate(gain, capacity={1: 30})]
+    if labels[1] is not False:  # a vector of the labels themselves is never a mask
+        plans.append(mask)
     for acts in [*plans, target_list(model, X, top_k=30)]:
         assert forecast(model, X, acts) == approx(forecast(model.predict_risk(X), mask, fp_cost=1, fn_cost=3))
     assert forecast(model, X) == forecast(model, X, model.predict(X))

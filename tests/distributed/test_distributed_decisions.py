@@ -350,3 +350,9 @@ def test_partitions_of_a_sorted_training_table_are_scored():
     model = models.AutoCSClassifier(candidates=["logit"], fp_cost=1, fn_cost=2).fit(rows, ROWS.bad)
     found = distributed.predict(model, dd.from_pandas(rows, npartitions=4))
     assert np.array_equal(found.compute(), model.predict(rows))
+    broken = dd.from_pandas(rows.assign(debt=np.nan), npartitions=2)
+    with pytest.raises(ValueError, match="'debt'"):
+        distributed.predict(model, broken).compute()
+    with models.allow_drift():
+        lazy = distributed.predict(model, broken)
+    assert len(lazy.compute()) == N

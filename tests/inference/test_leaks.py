@@ -61,6 +61,7 @@ def test_an_amount_may_be_missing_where_it_was_not_paid(loss):
     assert (line.value, line.profit) == pytest.approx((AMOUNT[Y == 1].mean(), profit))
     assert line.break_even == pytest.approx(line.value * 5 * acts.sum() / (AMOUNT * Y * acts).sum())
     assert plots.ProfitCurveDisplay.compute(Y, RISK, **money).gain[-1] == pytest.approx(np.mean(AMOUNT * Y) - 5)
+    assert np.asarray(decisions.expected_gain(Y, **money)).sum() == pytest.approx(np.sum(AMOUNT * Y - 5))
     for name in CALLS.keys() - {"check"}:
         CALLS[name](acts, **money)
         with pytest.raises(ValueError, match="missing"):
