@@ -75,7 +75,10 @@ class Scorer:
         self.seen: dict[Genes, float] = {}
         self._score = population_scorer(loss)
 
-    def _losses(self, outputs: Array) -> Array:
+    def _losses(self, formulas: Sequence[Genes], n_trials: int = 1) -> Array:
+        by_formula = np.empty((len(formulas), n_trials, self.n_rows), np.float32)
+        _compute(formulas, self.table, by_formula)
+        outputs = by_formula.reshape(-1, self.n_rows)
         defined = ~np.isnan(outputs[:, 0])
         margins = outputs[defined]
         if self.loss.ranking:
@@ -94,21 +97,14 @@ class Scorer:
 
         def score_block(block: slice) -> Array:
             some = tuple(gene[block] if type(gene) is np.ndarray else gene for gene in genes)
-            outputs = np.empty((1, _n_trials(some), self.n_rows), np.float32)
-            _compute([some], self.table, outputs)
-            return self._losses(outputs[0])
+            return self._losses([some], _n_trials(some))
 
         return np.array(self._in_blocks(score_block, _n_trials(genes)))
 
     def __call__(self, formulas: Any) -> Array:
         new = [genes for genes in dict.fromkeys(formulas) if genes not in self.seen]
-
-        def score_block(block: slice) -> Array:
-            outputs = np.empty((len(new[block]), self.n_rows), np.float32)
-            _compute(new[block], self.table, outputs)
-            return self._losses(outputs)
-
-        self.seen.update(zip(new, self._in_blocks(score_block, len(new))))
+        losses = self._in_blocks(lambda block: self._losses(new[block]), len(new))
+        self.seen.update(zip(new, losses))
         return np.array([self.seen[genes] for genes in formulas])
 
     def on_rows(self, rows: Array) -> Scorer:
@@ -464,9 +460,6 @@ class ProfSRClassifier(CostClassifier):
         The lengths, fitness and time of each generation.
     n_iter_ : int
         The number of generations that were run.
-    fallback_ : str or None
-        For the chosen formula: "blanket policy" if it did no better than noise would, and "best cut" if its own cut
-        lost to a blanket policy on the training rows. Otherwise None.
     %(classifier_attributes)s
 
     Examples
@@ -568,8 +561,7 @@ class ProfSRClassifier(CostClassifier):
         if not front:
             raise ValueError("No formula had a finite loss. Check that loss gives a number on these rows.")
         best = front[search.fitness(front, search.scorer).argmin()]
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(table))])
-        columns = list(zip(map(str, names), mean.tolist(), spread.tolist()))
+        columns = list(zip(self._feature_names(), mean.tolist(), spread.tolist()))
         tests_for_noise = loss.labelled and self.parsimony_coefficient > 0
         self._keep([fitted(genes, columns, X, loss, units, tests_for_noise) for genes in front], len(best))
 

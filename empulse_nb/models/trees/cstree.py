@@ -19,6 +19,7 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from ...metrics.pricing import Pricing
+from ..core.classifier import CostClassifier
 from .bagging import design_effect, number_units, smoothed_gains, winsorised
 from .bins import Bins, bin_features
 from .tree import TREE_DOCS, Tree, TreeModel, margin_of, observations, share_of
@@ -36,6 +37,7 @@ __all__ = [
     "GROWTH_DOCS",
     "node_costs",
     "decreases",
+    "raw_positions",
     "importances",
     "best_first",
     "closing_prices",
@@ -68,9 +70,14 @@ def decreases(tree: Tree) -> Array:
     return np.where(tree.is_leaf, 0, cost - cost[tree.children_left] - cost[tree.children_right]).clip(0)
 
 
-def importances(feature: Array, worth: Array, n_features: int) -> Array:
-    """Each feature's share of the total `worth`; zeros if there is none."""
-    total = np.bincount(feature.clip(0), worth, n_features)
+def raw_positions(model: CostClassifier) -> Array:
+    """For each column that a model trained on, the position of the column of X that it came from."""
+    return np.arange(model.n_features_in_) if model.encoder_ is None else model.encoder_.source_
+
+
+def importances(model: CostClassifier, feature: Array, worth: Array) -> Array:
+    """Each raw column's share of the total `worth` of the splits on `feature`; zeros if there is none."""
+    total = np.bincount(raw_positions(model)[feature.clip(0)], worth, model.n_features_in_)
     return total / (total.sum() or 1)
 
 
@@ -349,7 +356,8 @@ GROWTH_DOCS = {
 class CSTreeClassifier(TreeModel):
     """A decision tree that splits on money, and takes the cheaper decision in each leaf.
 
-    `rules` prints it and `plot` draws it. Features are numbers, and may be missing.
+    `rules` prints it and `plot` draws it. X may hold numbers, text, categories, dates and missing values.
+    If no split passes the test for noise, `fallback_` is "blanket policy".
 
     Parameters
     ----------
@@ -379,8 +387,6 @@ class CSTreeClassifier(TreeModel):
         The number of features that each node drew.
     min_impurity_decrease_ : float
         The decrease that a split needed.
-    fallback_ : str or None
-        "blanket policy" if no split passed the test for noise. Otherwise None.
     %(classifier_attributes)s
 
     Examples
@@ -489,9 +495,9 @@ class CSTreeClassifier(TreeModel):
 
     @property
     def feature_importances_(self) -> Array:
-        """Each feature's share of the impurity that the splits remove."""
+        """Each column's share of the impurity that the splits remove."""
         tree = self._fitted_tree()
-        return importances(tree.feature, decreases(tree), self.n_features_in_)
+        return importances(self, tree.feature, decreases(tree))
 
     def cost_complexity_pruning_path(self, X: Any, y: ArrayLike, **fit_params: Any) -> Bunch:
         """Find the values of `ccp_alpha` at which the tree shrinks.

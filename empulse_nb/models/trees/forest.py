@@ -44,6 +44,7 @@ from empulse_nb.models.trees.cstree import (
     decreases,
     grow_and_prune,
     importances,
+    raw_positions,
     read_size,
     training_rows,
 )
@@ -97,8 +98,8 @@ def _grow_member(model: Ensemble, rows: TrainingRows, features: Array, count: Ar
         setattr(tree, name, getattr(model, name))
     tree.random_state = seed
     tree.n_features_in_ = len(features)
-    if hasattr(model, "feature_names_in_"):
-        tree.feature_names_in_ = model.feature_names_in_[features]
+    if model.encoder_ is not None or hasattr(model, "feature_names_in_"):
+        tree.feature_names_in_ = np.array(model._feature_names(), object)[features]
     if not np.array_equal(features, range(rows.X.shape[1])):
         rows = rows._replace(X=rows.X[:, features], bins=Bins(*(part[features] for part in rows.bins)))
     tree.tree_ = grow_and_prune(tree, rows, count, seed)
@@ -106,29 +107,37 @@ def _grow_member(model: Ensemble, rows: TrainingRows, features: Array, count: Ar
 
 
 # %% ../../../nbs/17_models/05_trees/10_forest.ipynb #23ab5e25
+def _encoded_positions(source: Array, drawn: Array) -> Array:
+    """The encoded columns, whose raw ones are `source`, each as often as its raw column was `drawn`."""
+    return np.arange(len(source)).repeat(np.bincount(drawn, minlength=source.max() + 1)[source])
+
+
 def _train_members(model: Ensemble, rows: TrainingRows) -> None:
     """Add the members that are still missing."""
     indicators = indicator_groups(rows.X)
+    source = raw_positions(model)
+    missing = range(len(model.estimators_), model.n_estimators)
+    drawn = [model._draw_features(model._draws[index]["seed"]) for index in missing]
+    model.estimators_features_ = model.estimators_features_ + drawn
+    model._member_columns = model._member_columns + [_encoded_positions(source, own) for own in drawn]
 
-    def train(index: int) -> tuple[Any, Array]:
+    def train(index: int) -> Any:
         seed = model._draws[index]["seed"]
         count = model._resamplers[index].counts(seed)
-        features = model._draw_features(seed)
+        features = model._member_columns[index]
         if type(model.estimator_) is not CSTreeClassifier:
-            return model._fit_other(rows.X[:, features], rows.loss, count, seed, rows.units), features
+            return model._fit_other(rows.X[:, features], rows.loss, count, seed, rows.units)
         tree = _grow_member(model, rows, features, count, seed)
         tree._indicator_groups = indicators[features]
-        return tree, features
+        return tree
 
     n_threads = count_threads(model.n_jobs)
-    missing = range(len(model.estimators_), model.n_estimators)
-    trained: list[tuple[Any, Array]] = []
+    trained: list[Any] = []
     for batch in blocks(len(missing), 8 * n_threads if model.verbose else model.n_estimators):
         trained += in_threads(train, missing[batch], n_threads)
         if model.verbose:
             print(f"Trained {len(trained)} of {len(missing)} members.")
-    model.estimators_ = model.estimators_ + [member for member, _ in trained]
-    model.estimators_features_ = model.estimators_features_ + [features for _, features in trained]
+    model.estimators_ = model.estimators_ + trained
 
 
 # %% ../../../nbs/17_models/05_trees/10_forest.ipynb #527f384d
@@ -142,7 +151,7 @@ def _node_votes(model: Ensemble, member: CSTreeClassifier, pooled: bool) -> Arra
 def _votes(model: Ensemble, index: int, X: Array, pooled: bool) -> Array:
     """One member's vote on each row."""
     member = model.estimators_[index]
-    X = X[:, model.estimators_features_[index]]
+    X = X[:, model._member_columns[index]]
     if type(member) is CSTreeClassifier:
         return _node_votes(model, member, pooled)[member.tree_.apply(X)]
     gives_risk = "predict" in getattr(View(member).step, "cost_methods", ())
@@ -184,7 +193,7 @@ def _loss_out_of_bag(model: Ensemble, index: int, X: Array, loss: Loss) -> float
 def _combine(model: Ensemble, X: Array, loss: Loss, unit: Array, on_these_rows: list[int]) -> None:
     """Settle the weights of the members, the shrinkage and the cut."""
     members = model.estimators_
-    columns = model.estimators_features_
+    columns = model._member_columns
     all_trees = all(type(member) is CSTreeClassifier for member in members)
     gain = class_weighted_gain(members[-1], loss, observations(loss)) if all_trees else loss.gain
     money = loss_from_gains(gain, loss.weight)
@@ -243,7 +252,7 @@ def _forest_terms(forest: Ensemble, X: Array) -> Array:
     ratio = root_gain / root_stake if root_stake > 0 else 0.0
     terms = np.zeros(X.shape)
     stake = np.zeros(len(X))
-    for member, columns, votes in zip(forest.estimators_, forest.estimators_features_, all_votes):
+    for member, columns, votes in zip(forest.estimators_, forest._member_columns, all_votes):
         own = X[:, columns]
         moves = member.tree_.contributions(own, node_means(member.tree_, votes[:, 0] - ratio * votes[:, 1]))
         for place, column in enumerate(columns):  # a member may hold a column twice
@@ -269,6 +278,7 @@ class Ensemble(CostClassifier):
     """Members trained on resamples. A subclass supplies `_template`, and may vary the features or the training."""
 
     accepts: ClassVar[dict[str, Any]] = TreeModel.accepts
+    reads_tables = True
     n_classes_ = 2
 
     n_estimators: int
@@ -283,7 +293,8 @@ class Ensemble(CostClassifier):
     random_state: Any
 
     estimators_: list[Any]
-    estimators_features_: list[Array]  # the columns that each member takes
+    estimators_features_: list[Array]  # the columns of X that each member takes
+    _member_columns: list[Array]  # and the same among the encoded ones
     estimator_weights_: Array
     shrinkage_: float
     cut_: float
@@ -303,22 +314,30 @@ class Ensemble(CostClassifier):
         """Train a member that is not a `CSTreeClassifier`."""
         raise NotImplementedError
 
+    @property
+    def _continues(self) -> bool:
+        return self.warm_start and hasattr(self, "estimators_")
+
+    def _learn_columns(self, *args: Any, **kwargs: Any) -> None:
+        if not self._continues:  # the earlier members go on reading the table as they learned it
+            super()._learn_columns(*args, **kwargs)
+
     def _layout(self) -> list[Any]:
         return [getattr(self, name, None) for name in ("classes_", "pos_label_", "n_features_in_", "feature_names_in_")]
 
     def _start_fit(self, *args: Any) -> tuple[Any, Loss]:
-        continues = self.warm_start and hasattr(self, "estimators_")
         before = self._layout()
         X, loss = super()._start_fit(*args)
-        if continues and not all(map(np.array_equal, before, self._layout())):
+        if self._continues and not all(map(np.array_equal, before, self._layout())):
             raise ValueError("warm_start needs the same columns and labels as before. Pass those, or warm_start=False.")
         return X, loss
 
     def _fit(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
         _check_settings(self)
-        if not (self.warm_start and hasattr(self, "estimators_")):
+        if not self._continues:
             self.estimators_ = []
             self.estimators_features_ = []
+            self._member_columns = []
             self._draws = []
             self._resamplers = {}
         if self.n_estimators < len(self.estimators_):
@@ -347,13 +366,13 @@ class Ensemble(CostClassifier):
 
     @property
     def feature_importances_(self) -> Array:
-        """Each feature's share of the impurity that the splits of all trees remove."""
+        """Each column's share of the impurity that the splits of all trees remove."""
         check_is_fitted(self)
         if self._packed is None:
             raise AttributeError("feature_importances_ needs CSTreeClassifier members. Use permutation_importance.")
         _, feature, *_ = self._packed
         worth = np.concatenate([decreases(member.tree_) for member in self.estimators_])
-        return importances(feature, worth, self.n_features_in_)
+        return importances(self, feature, worth)
 
     @property
     def estimators_samples_(self) -> list[Array]:
@@ -397,12 +416,10 @@ _ENSEMBLE_DOCS = {
         estimator_weights_ : ndarray of shape (n_estimators,)
             Their weights, which add up to 1.
         shrinkage_ : float
-            The shrinkage in use.
+            The shrinkage in use. `fallback_` is "shrinkage" if it had to be raised so as not to lose to a blanket
+            policy out of bag, or if it leaves only that policy.
         cut_ : float
             What is taken off the margin: 0, unless that would lose to a blanket policy on the training rows.
-        fallback_ : str or None
-            "best cut" if `cut_` had to move. "shrinkage" if the rows out of bag asked for more shrinkage in order
-            not to lose to a blanket policy, or for so much that only that policy is left. Otherwise None.
         oob_score_ : float
             With `oob_score`, the profit per row out of bag.
         oob_decision_function_ : ndarray of shape (n_samples, 2)
@@ -413,7 +430,9 @@ _ENSEMBLE_DOCS = {
 # %% ../../../nbs/17_models/05_trees/10_forest.ipynb #dc74391e
 @shared_docs(**GROWTH_DOCS, **_ENSEMBLE_DOCS)
 class CSForestClassifier(Ensemble):
-    """A random forest of cost-sensitive trees. Features are numbers, and may be missing.
+    """A random forest of cost-sensitive trees.
+
+    X may hold numbers, text, categories, dates and missing values.
 
     Parameters
     ----------
@@ -552,6 +571,8 @@ class CSForestClassifier(Ensemble):
 class CSBaggingClassifier(Ensemble, CostInheritor):
     """Copies of any classifier, trained on the costs of resampled rows and columns.
 
+    X may hold text, categories and dates. The members then get numbers, in columns of `encoder_.to_frame(X)`.
+
     Parameters
     ----------
     estimator : classifier, default=None
@@ -564,7 +585,7 @@ class CSBaggingClassifier(Ensemble, CostInheritor):
     max_samples : int or float, default=1.0
         The rows in a resample: a number or a share.
     max_features : int or float, default=1.0
-        The columns of each member: a number or a share.
+        The columns of X for each member: a number or a share. A column of text is drawn with all its levels.
     bootstrap_features : bool, default=False
         Whether columns are drawn with replacement.
     %(combining)s
@@ -577,7 +598,7 @@ class CSBaggingClassifier(Ensemble, CostInheritor):
     estimator_ : classifier
         The unfitted member.
     estimators_features_ : list of ndarray
-        The columns that each member takes.
+        The positions in X of the columns that each member takes.
     %(ensemble_attributes)s
     %(classifier_attributes)s
 
@@ -647,8 +668,9 @@ class CSBaggingClassifier(Ensemble, CostInheritor):
 
     def _draw_features(self, seed: int) -> Array:
         n = self.n_features_in_
-        size = int(read_size(self.max_features, "max_features", n, most=n))
-        return np.sort(np.random.default_rng([seed, 1]).choice(n, size, replace=bool(self.bootstrap_features)))
+        in_use = np.unique(raw_positions(self))  # an identifier or an empty column is not
+        size = min(int(read_size(self.max_features, "max_features", n, most=n)), len(in_use))
+        return np.sort(np.random.default_rng([seed, 1]).choice(in_use, size, replace=bool(self.bootstrap_features)))
 
     def _member_costs(self, member: Any, loss: Loss, rows: Array) -> dict[str, Any]:
         """The costs for a cost-sensitive member. Our loss overrides its own, and becomes four plain costs."""

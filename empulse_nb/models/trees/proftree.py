@@ -268,6 +268,8 @@ def _advantage_is_noise(tree: Tree, rows: TrainingRows) -> bool:
 class ProfTreeClassifier(TreeModel):
     """A decision tree that is evolved as a whole for maximum profit, or for any other `loss`.
 
+    X may hold numbers, text, categories, dates and missing values.
+
     Parameters
     ----------
     %(costs)s
@@ -306,8 +308,6 @@ class ProfTreeClassifier(TreeModel):
         The nodes, which `rules` prints and `plot` draws.
     n_iter_ : int
         The number of generations that were run.
-    fallback_ : str or None
-        "blanket policy" if, under `alpha=None`, no tree did better than noise would. Otherwise None.
     %(classifier_attributes)s
 
     Examples

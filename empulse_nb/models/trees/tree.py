@@ -22,6 +22,7 @@ from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
 from ...plumbing.storage import Stored
+from ...tables.encoders import ColumnEncoder
 
 # %% auto #0
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "indicator_groups",
     "Column",
     "read_columns",
+    "encoded_columns",
     "Interval",
     "branches",
     "leaf_conditions",
@@ -225,6 +227,19 @@ def read_columns(names: Sequence[str], groups: Array | None = None) -> list[Colu
     return columns
 
 
+# %% ../../../nbs/17_models/05_trees/03_tree.ipynb #f211a37d
+def encoded_columns(encoder: ColumnEncoder, names: Sequence[str] | None = None) -> list[Column]:
+    """The columns that an encoder makes. Any `names` replace those of the raw columns."""
+    own_names = encoder.describe().index
+    columns = []
+    for raw, name, level in zip(encoder.source_, encoder.names_, encoder.levels_):
+        is_flag = encoder.names_.count(name) == 1
+        if names is not None:
+            name = str(names[raw]) + name.removeprefix(str(own_names[raw]))  # which leaves the part of a date
+        columns.append(Column(name, "True" if level == "true" and not is_flag else level))  # "not True" may be missing
+    return columns
+
+
 # %% ../../../nbs/17_models/05_trees/03_tree.ipynb #ef970dec
 class Interval(NamedTuple):
     """The values above `low` and up to `high`, and perhaps the missing ones."""
@@ -259,9 +274,14 @@ def leaf_conditions(tree: Structure) -> Iterator[tuple[int, dict[int, Interval]]
 
 
 # %% ../../../nbs/17_models/05_trees/03_tree.ipynb #6c40930c
+def _escaped(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
 def condition_text(column: Column, interval: Interval) -> str:
     """The statement that a column's value lies in the interval."""
-    name, level = column
+    name = _escaped(column.name)
+    level = None if column.level is None else _escaped(column.level)
     low, high, missing = interval
     if low == np.inf:
         return f"{name} is missing"
@@ -486,7 +506,7 @@ TREE_DOCS = {
             Accepted as in scikit-learn. The input is checked in any case.""",
     "feature_names": """
         feature_names : list of str, default=None
-            A name for each column. By default those seen in `fit`, or else x0, x1, ...""",
+            A name for each column of X. By default those seen in `fit`, or else x0, x1, ...""",
 }
 
 
@@ -495,6 +515,7 @@ class TreeModel(CostClassifier):
     """A cost classifier whose fitted state is one `Tree`, in `tree_`."""
 
     accepts: ClassVar[dict[str, Any]] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+    reads_tables = True
     tree_: Tree
     _indicator_groups: Array | None = None
 
@@ -508,9 +529,11 @@ class TreeModel(CostClassifier):
         """Set `tree_` and `fallback_`. If its splits were `tested` for noise, a bare leaf is that test's answer."""
         self.tree_ = tree
         self.fallback_ = "blanket policy" if tested and tree.n_leaves == 1 and not self.constant_ else None
+        if self.encoder_ is not None:
+            self.encoder_.forget_levels(keep=tree.feature)
 
     def _fit_constant(self, X: Any, loss: Loss) -> None:
-        self.tree_ = Tree.single_leaf(X, loss)
+        self._keep(Tree.single_leaf(X, loss), tested=False)
 
     def _margin_terms(self, X: Any) -> Any:
         return self.tree_.contributions(X, node_means(self.tree_, self.tree_.margin))
@@ -523,10 +546,11 @@ class TreeModel(CostClassifier):
         return self.tree_
 
     def _columns(self, names: Sequence[str] | None) -> list[Column]:
-        if names is None:
-            names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        if len(names) != self.n_features_in_:
+        if names is not None and len(names) != self.n_features_in_:
             raise ValueError(f"feature_names has {len(names)} names. Pass {self.n_features_in_}, one for each column.")
+        if self.encoder_ is not None:
+            return encoded_columns(self.encoder_, names)
+        names = self._feature_names() if names is None else names
         return read_columns([str(name) for name in names], self._indicator_groups)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
@@ -582,7 +606,7 @@ class TreeModel(CostClassifier):
     def rules(self, feature_names: Sequence[str] | None = None) -> str:
         """Write the tree as a list of rules, the most profitable first.
 
-        One-hot columns named like `plan_gold` or `plan=gold` read as "plan is gold".
+        A level of text reads as "plan is gold", and so do one-hot columns named like `plan_gold` or `plan=gold`.
 
         Parameters
         ----------
