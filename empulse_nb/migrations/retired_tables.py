@@ -67,6 +67,7 @@ def reader_for_booster(columns: list[Any]) -> TableReader:
     reader.lay_out([column.name for column in columns], readings)
     read = [columns[raw] for raw in reader.source]
     gap_share = np.array([0.0 if column.filled else np.nan for column in read])  # NaN is never exceeded
-    new_share = np.array([0.8 if column.complete else 1.0 for column in read])
+    new_share = np.array([0.0 if column.complete else 1.0 for column in read])
     reader.guard = guard_from_shares([column.name for column in read], reader.n_codes, gap_share, new_share)
+    reader.guard.shares[1] = 0  # it allowed no unreadable cell
     return reader

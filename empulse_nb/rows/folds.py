@@ -140,9 +140,9 @@ Fold: TypeAlias = tuple[Array, Array]  # the positions of the training rows, and
 def _ordered_units(y: Array, units: Array, counted: Array, random_state: Any) -> tuple[Array, Array]:
     """The units that have a `counted` row, shuffled and then sorted by class, and the class of each."""
     _, classes, sizes = np.unique(y, return_inverse=True, return_counts=True)
-    holds = np.zeros((len(sizes), units.max() + 1), dtype=bool)
-    holds[classes, units] = True
-    rarity = np.lexsort((sizes, holds.sum(axis=1))).argsort()  # 0 for the rarest class
+    pairs = pd.unique(units * len(sizes) + classes)
+    units_per_class = np.bincount(pairs % len(sizes))
+    rarity = np.lexsort((sizes, units_per_class)).argsort()  # 0 for the rarest class
     no_rows = len(sizes)
     stratum = np.full(units.max() + 1, no_rows)
     np.minimum.at(stratum, units[counted], rarity[classes[counted]])

@@ -23,7 +23,7 @@ from ..plumbing.storage import Stored
 from .columns import finite
 
 # %% auto #0
-__all__ = ["FEWEST_ROWS", "KNOWN_SHARE", "far_too_many", "allow_drift", "DriftGuard", "learn_guard"]
+__all__ = ["FEWEST_ROWS", "KNOWN_SHARE", "far_too_many", "allow_drift", "drift_is_allowed", "DriftGuard", "learn_guard"]
 
 # %% ../../nbs/04_tables/03_drift.ipynb #41739888
 FEWEST_ROWS = 8
@@ -69,6 +69,11 @@ def allow_drift() -> Iterator[None]:
         _DRIFT_IS_ALLOWED.reset(token)
 
 
+def drift_is_allowed() -> bool:
+    """Whether the switch is on, for code that must carry it to another thread or process."""
+    return _DRIFT_IS_ALLOWED.get()
+
+
 def _in_cross_validation() -> bool:
     return any(frame.f_globals.get("__name__") == cross_validate.__module__ for frame, _ in traceback.walk_stack(None))
 
@@ -108,7 +113,7 @@ class DriftGuard(Stored):
 
     def check(self, values: Array) -> None:
         """Refuse a batch with far too many faults in a column, and warn of numbers that are far out of range."""
-        if len(values) < FEWEST_ROWS or _DRIFT_IS_ALLOWED.get():
+        if len(values) < FEWEST_ROWS or drift_is_allowed():
             return
         sample = _subsample(values)
         allowed = self.shares.copy()

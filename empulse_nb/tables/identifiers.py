@@ -117,10 +117,13 @@ def order_predicts(values: Array, target: Array, units: Array | None = None) -> 
     """Whether some stretch of `values` wins a tenth of the stakes in a column of `target`, beyond chance."""
     known = np.isfinite(values)
     position = np.unique(values[known], return_inverse=True)[1]
+    unit = position if units is None else units[known]
     for deviation in _deviations(target[known]).T:
         won = np.ptp(np.bincount(position, deviation).cumsum())
-        by_unit = np.bincount(position if units is None else units[known], deviation)
-        if won > 2.5 * np.linalg.norm(by_unit) and won > 0.1 * np.abs(deviation).sum() / 2:
+        trend = np.bincount(unit, deviation * (position - position.mean()))
+        has_stretch = won > 2.5 * np.linalg.norm(np.bincount(unit, deviation))
+        has_trend = abs(trend.sum()) > 3.5 * np.linalg.norm(trend)
+        if (has_stretch or has_trend) and won > 0.1 * np.abs(deviation).sum() / 2:
             return True
     return False
 

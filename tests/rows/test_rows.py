@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.model_selection import GroupKFold, ShuffleSplit, StratifiedKFold
+from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, ShuffleSplit, StratifiedKFold
 
 from empulse_nb.datasets import make_churn
 from empulse_nb.rows.folds import hold_out, make_folds
 from empulse_nb.rows.frames import check_lined_up
 from empulse_nb.rows.labels import read_labels
+from empulse_nb.rows.values import as_vector
 
 seeds = st.integers(0, 2**16)
 SPLITS = [3, GroupKFold(3), StratifiedKFold(3, shuffle=True, random_state=0), ShuffleSplit(2, random_state=0)]
@@ -80,3 +81,45 @@ def test_any_kind_of_index_in_another_order(index):
     check_lined_up({"X": column.to_frame(), "cost": column, "other rows": pd.Series(range(4), [10, 11, 12, 13])})
     with pytest.raises(ValueError, match="cost has the same index labels as X"):
         check_lined_up({"X": column.to_frame(), "nested": {"cost": column[::-1]}})
+
+
+class ByMonth(KFold):
+    """A user's own splitter in time."""
+
+    def split(self, X, y=None, groups=None):
+        yield np.flatnonzero(X[:, 0] < 4), np.flatnonzero(X[:, 0] >= 4)
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_splits_in_time_are_kept_in_a_file_sorted_by_customer(named):
+    rng = np.random.default_rng(0)
+    customer, month = np.array([(c, m) for c in range(100) for m in range(rng.integers(6), 6)]).T
+    y = customer % 2
+    late = month >= 4
+    X = np.c_[4 * late, rng.normal(size=(100, 3))[customer]]  # a customer's rows are copies, too
+    for cv in ([(~late, late)], PredefinedSplit(np.where(late, 0, -1)), ByMonth()):
+        ((train, test),) = make_folds(cv, X, y, groups=customer if named else None)
+        assert np.array_equal(train, np.flatnonzero(~late)) and np.array_equal(test, np.flatnonzero(late))
+
+
+def test_a_fold_must_train_on_every_class():
+    y = np.repeat(["a", "b", "c"], 20)
+    X = np.arange(60.0)[:, None]
+    with pytest.raises(ValueError, match="cv gives split 0 no training row of the class 'a'"):
+        make_folds(KFold(3), X, y)
+    assert len(make_folds(KFold(3), X, y, classes=False)) == 3
+    assert len(make_folds(KFold(3), X, y, classes=np.arange(60) % 2)) == 3
+    assert len(make_folds(KFold(2), X, y == "a", weight=1.0 * (y != "a"))) == 2  # no row of that class counts
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_default_folds_train_on_rare_classes(seed):
+    X = np.arange(200.0)[:, None]
+    assert len(make_folds(5, X, np.repeat([0, 1, 2], [197, 2, 1]), random_state=seed)) == 5
+    groups = np.arange(200) // 20
+    in_two_groups = np.where(np.arange(200) % 20 == 0, 0, np.where(groups < 2, 1, 2))
+    assert len(make_folds(2, X, in_two_groups, groups=groups, random_state=seed)) == 2
+
+
+def test_128_bit_integers_are_numbers():
+    assert as_vector(pl.Series([1, 2], dtype=pl.Int128), "amount").tolist() == [1, 2]

@@ -44,6 +44,21 @@ RAW = pd.DataFrame(
     }
 )
 
+# Columns that release 0.3.0 read by other rules than today's.
+AGE = (45 + 35 * X[:, 0]).astype(int)
+ODD = pd.DataFrame(
+    {
+        "grade": pd.Categorical(np.where(X[:, 1] > 0.5, "A", np.where(X[:, 1] > -0.3, "b", "a"))),
+        "branch": pd.Categorical(np.where(X[:, 0] > 0.6, "01", np.where(X[:, 0] > -0.2, "2", "1"))),
+        "town": np.where(np.sin(ROWS**2) > 0.2, "Köln", np.where(ROWS % 2, "STRASSE ", "Straße")),
+        "shop": np.where(ROWS % 3, np.where(Y, "big", "mid"), np.char.add("kiosk ", (ROWS % 39).astype(str))),
+        "age": np.where(AGE < 20, "<20", np.where(AGE > 70, "70+", AGE.astype(str))),
+        "tenure": pd.to_timedelta((300 + 200 * X[:, 2]).round(), unit="D"),
+        "member": pd.Categorical(np.sin(ROWS**2) < -0.5),
+        "rank": X[:, 0].argsort(kind="stable").argsort(),
+    }
+)
+
 
 def estimators():
     """Each classifier and sampler, small, seeded and unfitted."""
@@ -175,7 +190,7 @@ def answers(thing):
         table, y = thing.fit_resample(X, Y, **groups(thing))
         return [len(y), *map(float, y @ table)]
     names = getattr(getattr(thing, "encoder_", None), "feature_names_in_", getattr(thing, "feature_names_in_", None))
-    table = X if names is None else RAW[names]
+    table = X if names is None else RAW.join(ODD)[names]
     if hasattr(thing, "arms_"):
         return thing.expected_gain(table[:12]).to_numpy().ravel().tolist()
     if hasattr(thing, "actions_"):

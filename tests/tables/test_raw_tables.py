@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from empulse_nb.tables.identifiers import find_identifiers
 from empulse_nb.tables.reader import TableReader
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -151,3 +152,96 @@ def test_identifiers_are_left_out(name, column, units):
 def test_whole_amounts_are_kept(seed, n, size, in_order):
     amount = np.random.default_rng(seed).lognormal(size, 1, n).round()
     assert TableReader().fit((np.sort(amount) if in_order else amount)[:, None]).readings[0].kind == "numbers"
+
+
+@each("declared", [True, False])
+def test_codes_that_differ_in_their_zeros_stay_apart(declared):
+    code = CODE.map({0: "01", 1: "1", 2: "002", 3: "x"})
+    code = code.astype("category") if declared else code
+    assert len(set(read(code, code)[:, 0])) == 4
+    np.testing.assert_array_equal(read(code, code.astype(str).replace("002", "2")), read(code, code))
+    with pytest.raises(ValueError, match="'it' of X holds numbers"):  # 1 could be either
+        read(code, CODE)
+
+
+@each("later", [CODE, CODE.astype(str), DAY])
+def test_a_duration_stays_a_duration(later):
+    with pytest.raises(ValueError, match="'it' of X holds .*, but held durations"):
+        read(DAY - DAY.min(), later)
+
+
+@each("at_fit", [AMOUNT, DAY, DAY - DAY.min(), PLAN])
+@each("gap", [None, np.nan, pd.NaT, pd.NA])
+def test_one_row_s_gap_comes_in_any_type(at_fit, gap):
+    reader = TableReader().fit(frame(at_fit))
+    first = reader.read(pd.DataFrame({"it": [gap], "other": [1.0]})).values[0, 0]
+    assert np.isnan(first) or first == reader.n_codes[0] - 1
+
+
+def test_dates_that_never_repeat_and_128_bit_integers():
+    dates = pd.date_range("2020-01-01", periods=N).strftime("%Y-%m-%d").tolist()
+    table = pl.DataFrame({"date": dates, "count": pl.Series([None, *CODE[1:]], dtype=pl.Int128)})
+    assert TableReader().fit(table).describe().read_as.tolist() == ["dates", "numbers"]
+
+
+@each("kind", ["gaps", "rare levels", "a word"])
+def test_every_part_of_a_sorted_training_table_is_scored(kind):
+    n = 20_000
+    rng = np.random.default_rng(0)
+    odd = np.arange(n) < 100  # half a percent, all at the top
+    amount = pd.Series(rng.normal(size=n))
+    column = {
+        "gaps": amount.mask(odd),
+        "rare levels": pd.Series(rng.choice(["a", "b"], n)).mask(odd, pd.Series(range(n)).map("x{}".format)),
+        "a word": amount.astype(str).mask(odd, "never"),
+    }[kind]
+    table = pd.DataFrame({"it": column})
+    reader = TableReader().fit(table)
+    reader.read(table[:100])
+    with pytest.raises(ValueError, match="'it'"):
+        reader.read(pd.concat([table[:100]] * 30))
+
+
+@each("n", [60, 300, 3000])
+@each("rows_each", [1, 5])
+def test_ordinary_whole_numbers_that_predict_are_no_identifiers(n, rows_each):
+    for rng in map(np.random.default_rng, range(10)):
+        z = rng.normal(size=n)
+        columns = {
+            "cents": np.exp(9 + z),
+            "income": 100 * np.round(np.exp(6 + z / 2)),
+            "age": 45 + 12 * z,
+            "visits": rng.poisson(np.exp(3 + z)),
+            "score": 650 + 70 * z,
+            "spend_per_card_id": np.exp(8 + z),
+            "unix time": 1.7e9 + 3e6 * z,
+        }
+        table = pd.DataFrame(columns).round().iloc[np.arange(n).repeat(rows_each)]
+        assert find_identifiers(table, target=z.repeat(rows_each) > 0) == []
+
+
+@each("rate", [0.002, 0.05, 0.5])
+def test_a_file_sorted_by_outcome_is_found_at_any_rate(rate):
+    y = np.arange(10_000) < 10_000 * rate
+    table = pd.DataFrame({"row": range(10_000), "other": 0.5})
+    with pytest.raises(ValueError, match="'row'"):
+        find_identifiers(table, target=y)
+    assert all(find_identifiers(table, target=np.random.default_rng(seed).permutation(y)) == [0] for seed in range(20))
+
+
+def test_an_identifier_is_tested_against_every_column_of_gains():
+    table = frame(np.arange(N))
+    noise = np.random.default_rng(0).lognormal(0, 2, (N, 2))
+    assert find_identifiers(table, target=noise) == [0]
+    with pytest.raises(ValueError, match="'it'"):
+        find_identifiers(table, target=np.c_[noise, noise[:, 0] * np.arange(N) ** 2])
+
+
+def test_text_that_recurs_and_predicts_is_a_customer_or_a_shop():
+    shop = np.arange(N) // 6
+    y = np.random.default_rng(0).random(N) < np.where(shop % 2, 0.9, 0.1)
+    table = frame([f"S{k}" for k in shop])
+    with pytest.raises(ValueError, match=r"'it' of X looks like an identifier.*groups.*astype\('category'\)"):
+        find_identifiers(table, target=y)
+    assert find_identifiers(table, shop, y) == [0]
+    assert find_identifiers(table.astype({"it": "category"}), target=y) == []

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import ClassifierMixin
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
@@ -138,6 +139,11 @@ def _holds_text(X: Any) -> bool:
     return is_table and not all(dtype.kind in "biuf" for dtype in as_frame(X).dtypes)
 
 
+def _is_sparse(frame: Any) -> bool:
+    """Whether scikit-learn takes the frame for a sparse matrix, which may be too large to read densely."""
+    return isinstance(frame, pd.DataFrame) and all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes)
+
+
 def _has_gaps(X: Any) -> bool:
     return is_frame(X) and bool(as_frame(X).isna().any(axis=None))
 
@@ -204,14 +210,16 @@ class CostClassifier(ClassifierMixin, CostConsumer):
         """Choose how this table and later ones are read."""
         for earlier in ("encoder_", "number_encoder_", "gain_kept_"):
             self.__dict__.pop(earlier, None)
-        needs_filling = self.accepts.get("ensure_all_finite", True) is True
+        if not (is_frame(X) or _holds_text(X)):
+            return
+        needs_filling = not get_tags(self).input_tags.allow_nan
         if self.accepts.get("skip_check_array"):
             if is_frame(X):
                 find_identifiers(*_counted_rows(X, target, weight, groups))
         elif (self.reads_tables or student) and (_holds_text(X) or (student and needs_filling and _has_gaps(X))):
             self.encoder_ = ColumnEncoder(needs_filling)
             self.encoder_.fit_transform(*_counted_rows(X, target, weight, groups))
-        elif is_frame(X):
+        elif is_frame(X) and not _is_sparse(X):
             self.number_encoder_ = NumberEncoder(*_counted_rows(X, target, weight, groups))
 
     def _read_features(self, X: Any, reset: bool = False) -> Any:
