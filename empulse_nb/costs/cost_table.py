@@ -334,10 +334,6 @@ class CostTable(CostDefinition):
         risk = as_probabilities(as_vector(proba, "proba"), "proba")
         return np.column_stack([1 - risk, risk] if self.event_index(pos_label) else [risk, 1 - risk])
 
-    _costs = costs
-    _event_index = event_index
-    _by_outcome = by_outcome
-
     def _realised(self, y: ArrayLike, parameters: Parameters) -> Array:
         outcome = positions(y, self.outcomes, "y")
         if not len(outcome):

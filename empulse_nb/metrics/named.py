@@ -46,7 +46,6 @@ __all__ = [
     "expected_cost_loss_acquisition",
     "mpcs_score",
     "empcs_score",
-    "as_decisions",
     "cost_loss",
     "savings_score",
     "h_measure_score",
@@ -285,12 +284,6 @@ def _are_firm(score: Array) -> bool:
 def _decided(score: Array, name: str, costs: Costs) -> Array:
     """Whether each row is acted on: as the score says if all are 0 or 1, and else by the Bayes decision."""
     return score == 1 if _are_firm(score) else costs.acts(as_probabilities(score, name))
-
-
-def as_decisions(y_pred: ArrayLike, name: str, y: Array, y_true: ArrayLike, pos_label: Any, costs: Costs) -> Array:
-    """Whether each row is acted on, from risks, a mask, labels, or zeros and ones. `y` holds the events of `y_true`."""
-    _, score, _ = read_scored(y_true, y_pred, pos_label=pos_label, name=name)
-    return _decided(score, name, costs)
 
 
 def _plain_costs(y: Array, scores: list[Array], **cells: ArrayLike) -> Costs:
