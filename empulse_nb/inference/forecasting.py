@@ -301,8 +301,8 @@ def forecast(
     -------
     Interval
         The expected total gain, and the ends of its prediction interval. With a cost table, the gain is over giving
-        every row the first action, and for an `UpliftPolicy` over the control. The ends are NaN for a model that
-        gives nothing but its gains.
+        every row the first action (if two actions are named after the labels, the one for no event), and for an
+        `UpliftPolicy` over the control. The ends are NaN for a model that gives nothing but its gains.
 
     Examples
     --------

@@ -35,14 +35,7 @@ from ..rows.values import as_column, as_weights, take_rows
 from ..solvers.limits import check_no_clash
 
 # %% auto #0
-__all__ = [
-    "profit_and_savings",
-    "decision_intervals",
-    "read_metric",
-    "table_measure",
-    "bootstrap_interval",
-    "bootstrap_difference",
-]
+__all__ = ["decision_intervals", "read_metric", "table_measure", "bootstrap_interval", "bootstrap_difference"]
 
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #44511b15
@@ -52,19 +45,6 @@ def _advantage(profit: Array, *baselines: Array) -> Array:
 
 def _savings(profit: Array, *baselines: Array) -> Array:
     return share_saved(-profit, -np.max(baselines, axis=0))
-
-
-def profit_and_savings(
-    resamples: Resamples, outcome: Array, policies: Mapping[Any, Array], baselines: list[Array]
-) -> pd.DataFrame:
-    """The table of `decision_intervals`, from a table of money for each policy and for each baseline."""
-    rows = []
-    for money in policies.values():
-        profit = money_interval(resamples, outcome, lambda mean: mean, money)
-        savings = money_interval(resamples, outcome, _savings, money, *baselines, numerator=_advantage)
-        rows.append([*profit, *savings])
-    columns = [name + end for name in ("profit", "savings") for end in ("", "_low", "_high")]
-    return pd.DataFrame(rows, index=list(policies), columns=columns)
 
 
 def _single_actions(costs: TableCosts, n: int) -> list[Array]:
@@ -157,7 +137,13 @@ def decision_intervals(
     resamples = Resamples(n, sample_weight, groups, confidence, n_resamples, random_state)
     policies = {name: policy_money(matrix, action, n) for name, action in zip(decisions, actions)}
     baselines = _single_actions(matrix, n) if baseline is None else [policies[baseline]]
-    return profit_and_savings(resamples, outcome, policies, baselines)
+    rows = []
+    for money in policies.values():
+        profit = money_interval(resamples, outcome, lambda mean: mean, money)
+        savings = money_interval(resamples, outcome, _savings, money, *baselines, numerator=_advantage)
+        rows.append([*profit, *savings])
+    columns = [name + end for name in ("profit", "savings") for end in ("", "_low", "_high")]
+    return pd.DataFrame(rows, index=list(policies), columns=columns)
 
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #0103a0c4

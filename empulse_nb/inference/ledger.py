@@ -113,6 +113,8 @@ def named_actions(said: Any, name: str, actions: list[Any], idle: int, n: int) -
         return positions([said], actions, name).repeat(n)
     column = as_column(said, name, n)
     is_mask = column.dtype.kind == "b" and not isinstance(actions[0], bool | np.bool_)
+    if is_mask and len(actions) > 2:
+        raise ValueError(f"{name} is a mask, which cannot choose among {actions}. Pass each row's action.")
     stands_for_mask = column.dtype.kind in "iuf" and not {0, 1} & set(actions) and np.isin(column, (0, 1)).all()
     if len(actions) == 2 and (is_mask or stands_for_mask):
         return np.where(column, 1 - idle, idle)
@@ -269,7 +271,7 @@ class TableTerms(Terms):
     def _firm_actions(self, said: Any, name: str, costs: TableCosts, n: int, y_true: Array | None) -> Array:
         found = set(pd.unique(np.ravel(said)))
         if len(self.actions) == len(self.outcomes) == 2 and found <= set(self.outcomes) - set(self.actions):
-            answered = self.outcomes[np.argmax([np.mean(first - second) for first, second in costs.cells])]
+            answered = self.outcomes[int(np.argmax([np.mean(first - second) for first, second in costs.cells]))]
             if answered == 0:
                 return positions(said, self.actions, name, n)
             said = np.asarray(said) == answered

@@ -74,6 +74,8 @@ def test_several_actions_are_listed_within_a_budget_as_brute_force_would():
     assert listed.gain.sum() == approx(earned[spent <= 3].max()) and set(listed.action) == {"text", "call"}
     assert listed.spend.tolist() == listed.action.map(prices).tolist()
     assert forecast(risk, listed, **money).estimate == approx(listed.gain.sum())
+    with pytest.raises(ValueError, match="mask"):
+        forecast(risk, risk > 0.2, loss=CostTable([[0, 1, 2], [9, 3, 2]]))
     assert target_list(risk, top_k=2, **money).gain.sum() == approx(earned[(plans > 0).sum(axis=1) <= 2].max())
     assert target_list(risk, budget=4, spend=2, **money).gain.sum() == approx(np.sort(gain.max(axis=1))[-2:].sum())
     with pytest.raises(ValueError, match="allocate"):
