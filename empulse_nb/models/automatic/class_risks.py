@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ...estimators.contributions import additive_terms
 from ...estimators.copies import HoldsEstimator, fresh_copy
 from ...estimators.view import View
-from .risk_model import AutoRiskClassifier
+from .risk_model import AutoRiskClassifier, read_classes_to_fit
 from ..core.fitting import sorted_columns
 from ..core.wrapper import in_layout, layout_for
 from ..wrappers.calibrated import CrossFit, check_classifier, native_booster
@@ -24,7 +24,6 @@ from ...plumbing.arrays import Array
 from ...plumbing.storage import Stored
 from ...rows.folds import read_groups
 from ...rows.frames import n_rows
-from ...rows.labels import read_classes
 from ...rows.values import as_weights
 
 # %% auto #0
@@ -67,10 +66,8 @@ class CalibratedClasses(HoldsEstimator, Stored, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
         """Train and calibrate. The estimator gets the weights, the groups if it can use them, and the `params`."""
-        codes, found = read_classes(y, n_rows(X))
+        codes, found, _ = read_classes_to_fit(y, n_rows(X), None)
         weight = as_weights(sample_weight, len(codes))
-        if len(found) < 2:
-            raise ValueError("y holds one class only. Pass rows of at least two classes.")
         self.classes_ = _known_classes(self.estimator, found)
         check_classifier(self.estimator, X, self.classes_)
         codes = self.classes_.searchsorted(found)[codes]

@@ -25,6 +25,7 @@ from ...plumbing.checks import UnsupportedError
 from ...plumbing.sklearn_private import AddsRequests, own_requests, replace_requests
 from ...rows.folds import independent_units, make_folds
 from ...rows.frames import n_rows, select_rows
+from ...tables.drift import allow_drift
 
 # %% auto #0
 __all__ = [
@@ -146,7 +147,7 @@ def _request(step: Any, params: Parameters) -> set[str]:
         return names
     if not isinstance(step, AddsRequests):
         return set()
-    request = step.get_metadata_routing()
+    request = own_requests(step)
     for name in names:
         request.fit.add_request(param=name, alias=f"our_{name}")
         if name in request.score.requests:
@@ -203,7 +204,8 @@ def _splits_rows(model: Any) -> bool:
 
 def _fit_step(model: Any, X: Any, y: Any, params: Parameters) -> None:
     if is_search(model) or isinstance(model, CalibratedClassifierCV):
-        _fit_around(model, X, y, params)
+        with allow_drift():  # its folds are cut from one table
+            _fit_around(model, X, y, params)
     else:
         takes_groups = has_fit_parameter(model, "groups")
         model.fit(X, y, **{name: value for name, value in params.items() if name != "groups" or takes_groups})

@@ -26,6 +26,7 @@ from ...rows.folds import read_groups
 from ...rows.frames import index_of, lined_up, select_rows
 from ...rows.labels import two_labels
 from ...rows.values import as_column, as_vector
+from ...tables.drift import allow_drift
 
 # %% auto #0
 __all__ = [
@@ -266,7 +267,7 @@ class BiasMitigator(TrainingWrapper):
         if not hasattr(self.estimator, "predict"):
             raise TypeError(f"estimator is {self.estimator!r}. Pass a classifier, such as LogisticRegression().")
         costs, others = self._split(fit_params)
-        X, events, weight, costs = self._read_training(X, y, sample_weight, costs)
+        X, events, weight, costs = self._read_training(X, y, sample_weight, costs, groups)
         crosstab = read_crosstab(events, sensitive_feature, self.transform_feature, self.strategy, weight)
         labels = self._labels(events)
         params = costs | others | {"sample_weight": weight, "groups": read_groups(groups, len(events))}
@@ -412,5 +413,6 @@ class BiasRelabelingClassifier(BiasMitigator):
     """
 
     def _even_out(self, X: Any, y: Array, params: dict[str, Any], crosstab: Crosstab) -> tuple[Any, Array, Parameters]:
-        score = raw_score(self._train(X, y, params), X)
+        with allow_drift():  # rows of weight zero are ranked too
+            score = raw_score(self._train(X, y, params), X)
         return X, relabel(y, crosstab, self.strategy, score if self._event_index else -score), params

@@ -40,9 +40,10 @@ from empulse_nb.models.wrappers.calibration import (
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import UnsupportedError, check_choice, warn
 from ...plumbing.docstrings import shared_docs
-from ...rows.folds import Fold, make_folds, read_groups
+from ...rows.folds import make_folds, read_groups
 from ...rows.frames import column_names, is_frame, lined_up, n_rows, select_rows, to_pandas
 from ...rows.values import as_probabilities
+from ...tables.drift import allow_drift
 
 # %% auto #0
 __all__ = [
@@ -164,18 +165,6 @@ def check_classifier(estimator: Any, X: Any, classes: Array) -> None:
 ENOUGH_TO_CALIBRATE = 2000  # held-out rows of each class
 
 
-def _n_held_out_classes(folds: list[Fold], codes: Array) -> int:
-    return len({code for _, unseen in folds for code in np.unique(codes[unseen])})
-
-
-def _usable_folds(folds: list[Fold], codes: Array) -> list[Fold]:
-    n_classes = len(np.unique(codes))
-    usable = [(seen, unseen) for seen, unseen in folds if len(np.unique(codes[seen])) == n_classes]
-    if _n_held_out_classes(usable, codes) < max(2, _n_held_out_classes(folds, codes)):
-        raise ValueError("cv leaves a class out of training, or out of calibration. Pass folds that hold every class.")
-    return usable
-
-
 class CrossFit:
     """A copy of `estimator` that is trained on all rows, as `model`, and copies that score rows they have not seen.
 
@@ -218,17 +207,22 @@ class CrossFit:
         if self.is_frozen:
             return np.arange(len(codes)), score(self.model, self.X)
         groups = self.params["groups"]
-        folds = make_folds(cv, self.X, codes, groups=groups, weight=self.weight, random_state=random_state)
+        folds = make_folds(
+            cv, self.X, codes, groups=groups, weight=self.weight, random_state=random_state, classes=self.labels[codes]
+        )
         may_stop = may_stop and np.isscalar(cv) and groups is None  # only then is each fold a fair sample
         rows = np.zeros(0, dtype=np.intp)
         scores = []
-        for seen, unseen in _usable_folds(folds, codes):
+        for seen, unseen in folds:
             model = self._train(select_rows(self.X, seen), codes[seen], cut_keywords(self.params, seen, len(codes)))
-            scores.append(score(model, select_rows(self.X, unseen)))
+            with allow_drift():
+                scores.append(score(model, select_rows(self.X, unseen)))
             rows = np.append(rows, unseen)
             counts = np.unique(codes[rows], return_counts=True)[1]
             if may_stop and len(counts) > 1 and counts.min() >= ENOUGH_TO_CALIBRATE:
                 break
+        if np.ptp(codes[rows]) == 0:
+            raise ValueError("cv holds out one class only, which cannot calibrate. Pass folds that hold out both.")
         return rows, np.concatenate(scores)
 
 
@@ -352,7 +346,7 @@ class DecisionRule(CostWrapper):
         params = estimator_keywords(self.estimator, loss_params, self._metric().parameter_names)
         own = {name: value for name, value in loss_params.items() if name not in params}
         call = given(own, tp_cost, tn_cost, fn_cost, fp_cost)
-        X, events, weight, costs = self._read_training(X, y, sample_weight, call)
+        X, events, weight, costs = self._read_training(X, y, sample_weight, call, groups)
         check_classifier(self.estimator, X, self.classes_)
         self.constant_ = None
         self.decision_ = None

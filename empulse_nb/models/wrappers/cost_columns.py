@@ -27,6 +27,7 @@ from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
 from ...plumbing.sklearn_private import AddsRequests, own_requests
 from ...rows.frames import amounts_from, column_names, index_of, is_frame, lined_up, read_column
+from ...rows.values import as_vector
 
 # %% auto #0
 __all__ = ["SHOWN_ATTRIBUTES", "without_columns", "with_columns", "WithCostColumns"]
@@ -162,7 +163,7 @@ class WithCostColumns(TrainingWrapper):
             raise ValueError(f"X has the features {found}, but fit had {expected}. Pass those, in that order.")
         return without_columns(X, hidden)
 
-    def _ask(self, method: str, X: Any, /, **params: Any) -> Any:
+    def _ask(self, method: str, X: Any, **params: Any) -> Any:
         rows = self._new_rows(X)
         answer = View(self.estimator_).ask(method, rows, **params)
         takes_index = isinstance(answer, pd.DataFrame) and index_of(X) is not None
@@ -206,7 +207,7 @@ class WithCostColumns(TrainingWrapper):
         self._keep(fit_clone(self.estimator, features, y, params, self._pos_label()))
         step = View(self.estimator_).step
         for name in SHOWN_ATTRIBUTES:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if name in vars(step):
                 setattr(self, name, getattr(step, name))
         deciding = self._for_predict(self.columns) if self.drop else self.columns  # a feature decides too
@@ -238,7 +239,12 @@ class WithCostColumns(TrainingWrapper):
             The event's label for the rows to act on, and the other label for the rest; or a policy's actions.
         """
         check_is_fitted(self)
-        return self._ask("predict", X, **self._joined(X, self._for_predict(self.columns), loss_params))
+        columns = self._for_predict(self.columns)
+        call = self._joined(X, columns, loss_params)
+        for name in columns.keys() & call.keys() - loss_params.keys():
+            if np.ndim(call[name]) == 1:
+                as_vector(call[name], f"Column {columns[name]!r}")  # refuses a gap, by the name that the user knows
+        return self._ask("predict", X, **call)
 
     @lined_up
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **loss_params: Any) -> float:

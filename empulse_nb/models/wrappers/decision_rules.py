@@ -21,6 +21,7 @@ from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import UnsupportedError, check_number
 from ...plumbing.docstrings import shared_docs
 from ...ranking.curves import threshold_at
+from ...tables.drift import allow_drift
 
 # %% auto #0
 __all__ = [
@@ -65,7 +66,8 @@ class CSThresholdClassifier(DecisionRule):
     """Act where that is the cheaper decision, given the calibrated risk and the row's own costs.
 
     This is the Bayes minimum risk rule. Costs can be changed at `predict` without a new fit. Under a ranking loss,
-    such as maximum profit, the threshold is learned on held-out rows and then kept.
+    such as maximum profit, the threshold is learned on held-out rows and then kept. Only such a threshold can be
+    replaced by a fallback.
 
     Parameters
     ----------
@@ -112,7 +114,8 @@ class CSThresholdClassifier(DecisionRule):
             self.decision_ = break_even(loss.costs)
         else:
             learned = float(loss.take(rows).threshold(score))
-            self.decision_, self.fallback_ = guarded_threshold(loss, self._score_as_fitted(X), learned)
+            with allow_drift():  # rows of weight zero were not trained on
+                self.decision_, self.fallback_ = guarded_threshold(loss, self._score_as_fitted(X), learned)
 
     def _acts(self, X: Any, call: Parameters) -> Array:
         if self._from_costs():
@@ -168,7 +171,8 @@ LEVELS = expit(np.linspace(-10, 10, 1001))  # at most half a percentage point ap
 
 def share_above(quantiles: Array, threshold: float) -> float:
     """The share of risks from `threshold` up, given their quantiles at `LEVELS`."""
-    return float(1 - np.append(0, LEVELS)[quantiles.searchsorted(threshold)]) if threshold <= quantiles[-1] else 0.0
+    below = quantiles.searchsorted(threshold)
+    return 0.0 if below == len(LEVELS) else float(1 - np.append(0, LEVELS)[below])
 
 
 def stretched(share: float, anchor: float, target: float) -> float:
@@ -176,7 +180,7 @@ def stretched(share: float, anchor: float, target: float) -> float:
     return target if share == anchor else float(np.interp(share, [0, anchor, 1], [0, target, 1]))
 
 
-# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #af1c51be
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #834010dc
 @shared_docs(**RULE_DOCS)
 class CSRateClassifier(DecisionRule):
     """Act on the riskiest share of the rows that are passed together.
@@ -286,7 +290,8 @@ class CSRateClassifier(DecisionRule):
         held_out = loss.take(rows)
         if self._from_costs() and break_even(cells) is not None:
             self.risk_quantiles_ = np.quantile(score, LEVELS, weights=held_out.weight, method="inverted_cdf")
-        own_score = self._score_as_fitted(X)
+        with allow_drift():
+            own_score = self._score_as_fitted(X)
         rate, self.fallback_ = guarded_rate(loss, own_score, float(held_out.rate(score)))
         self.decision_ = rate
         if self.fallback_ is None:
@@ -312,9 +317,9 @@ class CSRateClassifier(DecisionRule):
             return self._top(risk, self.decision_, self.cut_)
         if now is None or before is None or self.risk_quantiles_ is None or self.cut_ is None:
             return bayes_acts(risk, costs)
-        shares = [share_above(self.risk_quantiles_, threshold) for threshold in (now, before)]
-        cut = stretched(now, before, float(np.clip(self.cut_, 0, 1)))
-        return self._top(risk, stretched(shares[0], shares[1], self.decision_), cut)
+        quantiles = self.risk_quantiles_
+        rate = stretched(share_above(quantiles, now), share_above(quantiles, before), self.decision_)
+        return self._top(risk, rate, stretched(now, before, float(np.clip(self.cut_, 0, 1))))
 
     def _for_predict(self, parameters: Parameters) -> Parameters:
         return {} if getattr(self, "rate_given_", self.rate is not None) else super()._for_predict(parameters)

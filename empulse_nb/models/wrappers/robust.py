@@ -355,7 +355,7 @@ class RobustCSClassifier(TrainingWrapper):
         """
         self._check_settings()
         costs, others = self._split(given(fit_params, tp_cost, tn_cost, fn_cost, fp_cost))
-        X, events, weight, costs = self._read_training(X, y, sample_weight, costs)
+        X, events, weight, costs = self._read_training(X, y, sample_weight, costs, groups)
         others |= {"sample_weight": weight, "groups": read_groups(groups, len(events))}
         values = self.loss_.signature.defaults | costs
         results = {}

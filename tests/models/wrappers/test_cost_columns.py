@@ -165,3 +165,14 @@ def test_the_sampler_takes_every_form_of_costs(form):
     found = CostSensitiveSampler(loss=loss, pos_label=event, random_state=0).fit(X, WORDS[Y], clv=X.clv, groups=GROUPS)
     expected = CostSensitiveSampler(fp_cost=1, random_state=0).fit(X, Y, fn_cost=X.clv, groups=GROUPS)
     assert np.array_equal(found.sample_indices_, expected.sample_indices_)
+
+
+def test_a_column_may_be_empty_where_it_only_prices_rows_that_never_pay_it():
+    recorded = X.assign(clv=X.clv.where(Y == 1))
+    trained = m.WithCostColumns(MODELS["trained"], {"clv": "clv"}, drop=True)
+    assert trained.fit(recorded, Y).score(recorded, Y) == approx(trained.fit(X, Y).score(X, Y))
+    rule = m.WithCostColumns(MODELS["rule"], {"clv": "clv"}, drop=True)
+    with pytest.raises(ValueError, match="clv"):
+        rule.fit(recorded, Y)
+    with pytest.raises(ValueError, match="Column 'clv'"):
+        rule.fit(X, Y).predict(recorded)

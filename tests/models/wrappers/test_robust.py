@@ -174,3 +174,18 @@ def test_costs_reach_a_rule_that_needs_them_to_predict():
     risk = model.fit(X, Y, fn_cost=AMOUNT).predict_proba(X)[:, 1]
     assert np.array_equal(model.predict(X, fn_cost=AMOUNT), risk > 2 / (2 + AMOUNT))
     assert model.score(X, Y, fn_cost=AMOUNT) == model.estimator_.score(X, Y, fn_cost=AMOUNT)
+
+
+def test_a_cost_may_be_missing_where_it_is_not_paid():
+    booked = spoil(LINEAR, EVENTS[:1])
+    missing = robust().fit(X, Y, fp_cost=80, fn_cost=np.where(Y, booked, np.nan))
+    assert missing.outlier_masks_["fn_cost"][EVENTS[0]] and np.isnan(missing.costs_["fn_cost"][OTHERS]).all()
+    filled = robust().fit(X, Y, fp_cost=80, fn_cost=booked)
+    assert missing.predict_proba(X) == pytest.approx(filled.predict_proba(X))
+
+
+def test_the_unit_of_money_changes_nothing_even_with_borderline_rows():
+    fn_cost = np.random.default_rng(34).lognormal(1, 0.7, len(Y))
+    euros, cents = (robust(outlier_threshold=1.5).fit(X, Y, fn_cost=k * fn_cost, fp_cost=k * AMOUNT) for k in (1, 100))
+    assert euros.outlier_masks_["fn_cost"].any()
+    assert cents.predict_proba(X) == pytest.approx(euros.predict_proba(X), abs=1e-4)

@@ -1,6 +1,7 @@
 """What every wrapper owes the estimator inside it, and the risks that the decision rules give."""
 
 import pickle
+from typing import ClassVar
 
 import imblearn.pipeline
 import lightgbm
@@ -181,10 +182,38 @@ def test_a_wrapped_search_keeps_groups_together_and_stores_no_folds():
     assert model.estimator_.estimator.best_score_ < 0.7 and model.estimator_.estimator.cv == 2
 
 
-def test_folds_in_time_pass_over_months_without_events():
-    y = np.where(np.arange(len(Y)) < 70, 0, Y)
-    risk = threshold(LogisticRegression(), cv=TimeSeriesSplit(3)).fit(X, y).predict_risk(X)
-    assert risk[y == 1].mean() > risk[y == 0].mean()
+def test_folds_in_time_need_events_in_their_first_months():
+    risk = threshold(LogisticRegression(), cv=TimeSeriesSplit(3)).fit(X, Y).predict_risk(X)
+    assert risk[Y == 1].mean() > risk[Y == 0].mean()
+    late = WORDS[np.where(np.arange(len(Y)) < 70, 0, Y)]
+    with pytest.raises(ValueError, match=r"cv .*'leave'"):
+        threshold(LogisticRegression(), cv=TimeSeriesSplit(3), pos_label="leave").fit(X, late)
+    with pytest.raises(ValueError, match="cv holds out one class"):
+        threshold(LogisticRegression(), cv=[(np.arange(100), 100 + np.flatnonzero(Y[100:]))]).fit(X, Y)
+
+
+@pytest.mark.parametrize("calibrator", ["sigmoid", CalibratedClassifierCV(cv=TimeSeriesSplit(2))])
+@RULES
+def test_inner_folds_may_run_into_a_new_month(rule, calibrator):
+    table = TABLE.assign(month=np.repeat(["Jan", "Feb", "Mar"], 80))
+    inner = m.CSBoostClassifier(xgb())
+    model = rule(inner, calibrator=calibrator, cv=TimeSeriesSplit(2), **COSTS).fit(table, Y)
+    assert model.predict(table[:80]).any()  # CalibratedClassifierCV keeps its fold models, which all know January
+
+
+class Recording(LogisticRegression):
+    trained_on: ClassVar[list] = []
+
+    def fit(self, X, y):
+        self.trained_on.append(X[:, -1].tolist())
+        return super().fit(X, y)
+
+
+def test_listed_splits_are_used_as_they_are():
+    month = np.tile([0.0, 1.0, 2.0], 80)[::-1]
+    cv = [(np.flatnonzero(month < 2), np.flatnonzero(month == 2))]
+    threshold(Recording(), cv=cv).fit(np.c_[X, month], Y, groups=np.arange(len(Y)) // 3)
+    assert Recording.trained_on[-1] == month[month < 2].tolist()
 
 
 def test_only_models_with_risks_have_predict_risk():
