@@ -360,7 +360,7 @@ def compare_policies(
     if settings["loss"] is None:  # estimators get the event as 1, whatever its label
         outcome = record.y
         settings["pos_label"] = None
-    trial = Trial(X, outcome, folds, None, None)
+    trial = Trial(X, outcome, folds, np.unique(outcome), event=None)
     priority = 1 + as_generator(random_state).random(n)
     baselines = _baselines(record, trial, limits, priority)
     for name in estimators.keys() & baselines.keys():

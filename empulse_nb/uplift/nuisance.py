@@ -165,13 +165,14 @@ def _hold_out_the_rest(folds: list[Fold], units: Array) -> list[Fold]:
 
 def _folds(cv: Any, X: Any, strata: Array, groups: Any, rows: Array, units: Array, seed: int) -> list[Fold]:
     """The folds, as positions among `rows`. `units` belongs to those rows, and the rest to all rows."""
+    arm = strata // 2  # see `_strata`
     if cv is None:
         cv = 5 if len(rows) <= 20_000 else 3
     if isinstance(cv, Real | str):
-        return make_folds(cv, units[:, None], strata[rows], groups=units, random_state=seed)
+        return make_folds(cv, units[:, None], strata[rows], groups=units, random_state=seed, classes=arm[rows])
     position = np.full(len(strata), -1)
     position[rows] = np.arange(len(rows))
-    folds = make_folds(cv, X, strata, groups=groups, weight=1.0 * (position >= 0))
+    folds = make_folds(cv, X, strata, groups=groups, weight=1.0 * (position >= 0), classes=arm)
     return _hold_out_the_rest([(position[train], position[test]) for train, test in folds], units)
 
 
@@ -202,7 +203,8 @@ def read_experiment(
     groups = read_groups(groups, len(y))
     rows = np.flatnonzero(weight)
     kept = frame if weight.all() else frame.iloc[rows]
-    table = TableReader().fit_read(kept, independent_units(kept, y[rows], None if groups is None else groups[rows]))
+    kept_groups = None if groups is None else groups[rows]
+    table = TableReader().fit_read(kept, independent_units(kept, y[rows], kept_groups), target=y[rows])
     contents = pd.util.hash_pandas_object(pd.DataFrame(np.column_stack([table.values, arm[rows]])), index=False)
     order = np.lexsort([weight[rows], y[rows], contents.to_numpy()])
     rows = rows[order]

@@ -206,7 +206,7 @@ def _is_regressor(estimator: Any) -> bool:
 
 def _money_settings(policy: UpliftPolicy) -> dict[str, Any]:
     """The `value` and `price` of the constructor."""
-    settings = {"value": policy.value, "price": policy.price}
+    settings: dict[str, Any] = {"value": policy.value, "price": policy.price}
     for name, amount in settings.items():
         if any(map(np.ndim, amount.values() if isinstance(amount, Mapping) else [amount])):
             raise ValueError(
@@ -482,7 +482,7 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
         return self.reader_.describe()
 
     @property
-    def loss_(self) -> Any:  # type: ignore[override]
+    def loss_(self) -> Any:
         """What reads the money. It follows the settings, since those may change after `fit`."""
         return pricing_of(self.loss, self.arms_.tolist())
 

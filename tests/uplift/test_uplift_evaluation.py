@@ -389,6 +389,11 @@ class TestComparison:
         )
         assert_allclose(frozen, bare)
 
+    def test_a_new_month_in_a_fold_is_scored(self):
+        X = pd.DataFrame({"score": SCORE, "month": np.repeat(["jan", "feb", "mar"], N // 3)})
+        table = compare_policies({"uplift": UpliftPolicy()}, X, Y, treatment=TREATED, cv=TimeSeriesSplit(2), **MONEY)
+        assert table.profit["uplift"] > 0
+
     def test_the_best_arm_in_training_is_covered_when_arms_are_level(self):
         rng = np.random.default_rng(0)
         held = []

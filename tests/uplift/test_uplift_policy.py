@@ -21,9 +21,9 @@ from stored import make
 
 from empulse_nb.actions import CostTable, TreePolicy
 from empulse_nb.metrics import Cost, CostMatrix, Metric
-from empulse_nb.models import trusted_types
+from empulse_nb.models import WithCostColumns, trusted_types
 from empulse_nb.recipes import churn_matrix
-from empulse_nb.uplift import UpliftPolicy
+from empulse_nb.uplift import UpliftPolicy, compare_policies
 
 N = 2000
 rng = np.random.default_rng(0)
@@ -134,6 +134,7 @@ def test_a_pipeline_on_the_raw_table_in_a_search():
         ({"treatment": (X.a + X.b > 0).to_numpy()}, "no overlap"),
         ({"treatment": np.arange(N) < 5}, "5 rows in the arm"),
         ({"groups": W}, "groups puts the arm"),
+        ({"X": X.assign(row=Y.argsort(kind="stable").argsort())}, "'row'"),
         ({"valeu": 3}, "'valeu' is no parameter"),
         ({"y": pd.Series(Y, X.index[::-1])}, "another order"),
     ],
@@ -246,3 +247,13 @@ class TestTotals:
         assert stored.fallback_ == (None if stored.effect_varies_ else "blanket policy")
         with pytest.raises(ValueError, match="refit"):
             self.draws(stored, make.experiment()[0])
+
+
+def test_a_policy_that_reads_its_value_from_a_column_is_stored_and_compared():
+    skops = pytest.importorskip("skops.io")
+    table = X.assign(clv=100 + X.b)
+    model = WithCostColumns(UpliftPolicy(price=20, cv=2), {"value": "clv"}).fit(table, Y, treatment=W)
+    copy = skops.loads(skops.dumps(model), trusted=trusted_types())
+    assert np.array_equal(copy.predict(table), model.predict(table))
+    found = compare_policies({"wrapped": model}, table, Y, treatment=W, cv=2, value="clv")
+    assert found.profit["wrapped"] == pytest.approx(10, abs=3)
