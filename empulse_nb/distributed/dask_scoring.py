@@ -59,7 +59,7 @@ from ..rows.frames import amounts_from
 from ..rows.labels import predicted_events, read_labels
 from ..rows.values import as_column, as_vector, as_weights
 from ..solvers.limits import check_no_clash
-from ..tables.drift import _DRIFT_IS_ALLOWED, allow_drift
+from ..tables.drift import allow_drift, drift_is_allowed
 
 # %% auto #0
 __all__ = [
@@ -132,7 +132,7 @@ def _answer_paired(X: Any, *columns: Any, question: Question, names: list[str], 
 def by_partition(question: Question, X: Any, parameters: Parameters) -> Any:
     """The answer for all rows of the Dask table `X`, as a lazy collection."""
     question, parameters = _without_dicts(question, parameters)
-    question = replace(question, allows_drift=_DRIFT_IS_ALLOWED.get())
+    question = replace(question, allows_drift=drift_is_allowed())
     per_row = {name: values for name, values in parameters.items() if np.ndim(values)}
     single = {name: value for name, value in parameters.items() if name not in per_row}
     gives_array = isinstance(X, da.Array) and question.like.ndim == 1
