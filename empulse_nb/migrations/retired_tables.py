@@ -64,7 +64,7 @@ def reader_for_booster(columns: list[Any]) -> TableReader:
     kinds = {"number": "numbers", "date": "dates", "left out": "identifier", "untouched": "untouched"}
     readings = [BoosterLevels(c.levels) if c.kind == "category" else LenientReading(kinds[c.kind]) for c in columns]
     reader = TableReader()
-    reader.lay_out([column.name for column in columns], readings)
+    reader.lay_out([column.name for column in columns], [*readings])
     read = [columns[raw] for raw in reader.source]
     gap_share = np.array([0.0 if column.filled else np.nan for column in read])  # NaN is never exceeded
     new_share = np.array([0.0 if column.complete else 1.0 for column in read])

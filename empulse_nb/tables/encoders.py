@@ -164,14 +164,17 @@ class NumberEncoder(Stored):
         self.reader = TableReader()
         self.reader.adopt(frame, readings)
 
-    def must_read(self, X: Any) -> bool:
-        """Whether X needs `transform`. If not, it is enough to show its numbers to the drift guard."""
-        return bool(self.left_out) or (isinstance(X, pd.DataFrame) and not holds_plain_numbers(X))
-
-    def transform(self, X: Any) -> Array:
-        """One column of floats for each column of X."""
-        values = self.reader.read(X).values
-        return np.insert(values, self.reader.source.searchsorted(self.left_out), 0.0, axis=1)
+    def transform(self, X: Any) -> Any:
+        """One column of numbers for each column of X. Unless an identifier is among them, an array stays as it is."""
+        if not (self.left_out or is_frame(X)):
+            return X
+        frame = as_frame(X)
+        if self.left_out or not holds_plain_numbers(frame):
+            values = self.reader.read(frame).values
+            return np.insert(values, self.reader.source.searchsorted(self.left_out), 0.0, axis=1)
+        values = frame.to_numpy(np.result_type(np.float32, *set(frame.dtypes)))
+        self.reader.guard.check(values)
+        return values
 
     def describe(self) -> pd.DataFrame:
         """How each column is read."""

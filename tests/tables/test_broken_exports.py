@@ -74,6 +74,7 @@ READ_NUMBERS = {
     "proflogit": lambda: models.ProfLogitClassifier(optimizer=small_search(), **COSTS),
     "minimax": lambda: models.ProfMEMPMClassifier(**COSTS),
     "symbolic": lambda: models.ProfSRClassifier(max_iter=2, population_size=20, n_tuned_programs=1, **SEEDED),
+    "logit without identifier": lambda: models.CSLogitClassifier(**COSTS),
     "tree on numbers": READ_TABLES["tree"],
     "xgboost on numbers": READ_TABLES["xgboost"],
 }
@@ -86,6 +87,8 @@ READERS = READ_TABLES | READ_NUMBERS
 
 
 def table_for(name):
+    if name.endswith("without identifier"):
+        return RAW[["bill", "tenure"]]
     return RAW if name in READ_TABLES else RAW[NUMBERS]
 
 
@@ -156,10 +159,7 @@ def changed(name, column, values):
 @cases(BROKEN)
 def test_a_broken_column_is_refused_by_name(name, change):
     column, values = BROKEN[change]
-    names_it = f"'{column}'"
-    if name in ("logit", "proflogit", "minimax", "symbolic"):
-        names_it += "|contains NaN"
-    with pytest.raises(ValueError, match=names_it):
+    with pytest.raises(ValueError, match=f"'{column}'"):
         fitted(name).predict(changed(name, column, values))
 
 

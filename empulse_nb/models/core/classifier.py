@@ -32,7 +32,7 @@ from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import warn
 from ...plumbing.docstrings import shared_docs
 from ...rows.folds import independent_units, read_groups
-from ...rows.frames import amounts_from, column_names, index_of, is_frame, lined_up, n_rows, to_pandas
+from ...rows.frames import amounts_from, column_names, index_of, is_frame, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_labels, two_labels
 from ...rows.values import as_column, as_weights
 from ...tables.drift import allow_drift
@@ -99,30 +99,20 @@ def check_columns(model: Any, X: Any, reset: bool) -> None:
 def read_features(model: Any, X: Any, reset: bool, accepts: Parameters, encoder: NumberEncoder | None = None) -> Any:
     """The same as `validate_data(model, X, reset=reset, **accepts)`, under the rules of any `encoder`."""
     values = None if encoder is not None and encoder.left_out else _finite_floats(X, accepts)
-    if values is not None:
-        _check_columns_quickly(model, X, values.shape[1], reset)
-    elif encoder is None and not is_frame(X):
+    if values is None and encoder is None and (isinstance(X, pd.DataFrame) or not is_frame(X)):
         return validate_data(model, X, reset=reset, **accepts)
-    elif accepts.get("skip_check_array"):
+    if values is None:
         check_columns(model, X, reset)
-        return X
-    else:
-        X = to_pandas(X) if is_frame(X) else X
-        if encoder is None or not encoder.must_read(X):
-            values = validate_data(model, X, reset=reset, **accepts)
-        else:
-            check_columns(model, X, reset)
-            return check_array(encoder.transform(X), input_name="X", estimator=model, **accepts)
-    if encoder is not None and isinstance(values, np.ndarray):
-        encoder.reader.guard.check(values)
-    return values
-
-
-def _check_columns_quickly(model: Any, X: Any, n_columns: int, reset: bool) -> None:
+        if accepts.get("skip_check_array"):
+            return X
+        return check_array(X if encoder is None else encoder.transform(X), input_name="X", estimator=model, **accepts)
     numbered = isinstance(getattr(X, "columns", None), pd.RangeIndex)
     names = [] if numbered else column_names(X) or []
-    if reset or n_columns != model.n_features_in_ or names != list(getattr(model, "feature_names_in_", ())):
+    if reset or values.shape[1] != model.n_features_in_ or names != list(getattr(model, "feature_names_in_", ())):
         check_columns(model, X, reset)
+    if encoder is not None:
+        encoder.reader.guard.check(values)
+    return values
 
 
 # %% ../../../nbs/17_models/01_core/03_classifier.ipynb #63da2548
