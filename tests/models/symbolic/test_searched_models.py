@@ -125,7 +125,7 @@ def test_a_stored_model_does_not_grow_with_the_rows(make):
 
 @each("machine", [models.ProfMPMClassifier, models.ProfMEMPMClassifier])
 def test_a_minimax_cut_that_loses_moves_to_the_best_one_and_keeps_its_word(machine):
-    X, y = draw(0, 3000, 1.3, -3.5)
+    X, y = draw(0, 10_000, 1.3, -3.5)
     model = machine(fp_cost=1, fn_cost=2).fit(X, y)
     assert model.score(X, y) == pytest.approx(max_profit_score(y, model.decision_function(X), fp_cost=1, fn_cost=2))
     stayers = model.decision_function(X[y == 0])
