@@ -230,12 +230,13 @@ def read_columns(names: Sequence[str], groups: Array | None = None) -> list[Colu
 # %% ../../../nbs/17_models/05_trees/03_tree.ipynb #f211a37d
 def encoded_columns(encoder: ColumnEncoder, names: Sequence[str] | None = None) -> list[Column]:
     """The columns that an encoder makes. Any `names` replace those of the raw columns."""
-    own_names = encoder.describe().index
     columns = []
     for raw, name, level in zip(encoder.source_, encoder.names_, encoder.levels_):
         is_flag = encoder.names_.count(name) == 1
         if names is not None:
-            name = str(names[raw]) + name.removeprefix(str(own_names[raw]))  # which leaves the part of a date
+            is_date = encoder.reader_ is not None and encoder.reader_.readings[raw].kind == "dates"
+            date_part = name[name.rindex(" (") :] if is_date else ""
+            name = f"{names[raw]}{date_part}"
         columns.append(Column(name, "True" if level == "true" and not is_flag else level))  # "not True" may be missing
     return columns
 

@@ -59,6 +59,8 @@ def test_rules_name_levels_and_the_model_keeps_no_others(name):
     model = clone(MODELS[name]).fit(X, Y, **COSTS)
     assert model.rules().splitlines()[::2] == ["if plan is gold:", "if plan is not gold:"]
     assert model.rules(list("abcde")).startswith("if d is gold:")
+    unnamed = clone(model).fit(X[["region", "plan"]].to_numpy(), Y, **COSTS)
+    assert unnamed.rules().startswith("if x1 is gold:") and unnamed.rules(["a", "b"]).startswith("if b is gold:")
     assert b"north" not in pickle.dumps(model)
 
 
