@@ -26,7 +26,7 @@ from ..metrics.pricing import Pricing, as_table, check_known_beforehand, table_c
 from ..models.automatic.autocs import SHRINKAGE_DOCS, ClassShares, Shrinkage, safe_shrinkage
 from ..models.automatic.blending import as_targets
 from ..models.automatic.class_risks import risk_model
-from ..models.automatic.risk_model import AutoRiskClassifier
+from ..models.automatic.risk_model import AutoRiskClassifier, raw_units
 from ..models.core.classifier import check_columns
 from ..models.core.consumer import CostConsumer, atomic
 from ..models.core.fitting import estimator_keywords
@@ -35,11 +35,13 @@ from ..models.wrappers.calibration import read_base_rate
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import warn
 from ..plumbing.docstrings import shared_docs
-from ..rows.folds import independent_units, read_groups
+from ..rows.folds import read_groups
 from ..rows.frames import amounts_from, index_of, is_frame, lined_up, n_rows, select_rows
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
+from ..tables.drift import allow_drift
 from ..tables.identifiers import find_identifiers
+from ..tables.reader import as_frame
 
 # %% auto #0
 __all__ = ["by_outcome", "BayesPolicy"]
@@ -60,7 +62,7 @@ def _refuse_leaking_identifiers(X: Any, y: Array, weight: Array | None, groups: 
         X = select_rows(X, rows)
         y = y[rows]
         groups = None if groups is None else groups[rows]
-    find_identifiers(X, independent_units(X, y, groups), as_targets(y, y.max() + 1))
+    find_identifiers(X, raw_units(as_frame(X), y, groups), as_targets(y, y.max() + 1))
 
 
 # %% ../../nbs/19_actions/01_bayes_policy.ipynb #a381d541
@@ -243,10 +245,8 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
             costs = table_costs(self.loss_, parameters, len(y))
         except ValueError:  # they are still to come
             return Guarded(Shrinkage())
-        if weight is None or weight.all():
-            return safe_shrinkage(self._own_probabilities(X), y, weight, costs, shares)
-        proba = np.tile(self.class_shares_, (len(y), 1))  # rows without weight need not be readable
-        proba[weight > 0] = self._own_probabilities(select_rows(X, np.flatnonzero(weight)))
+        with allow_drift():  # rows without weight may be unlike the others
+            proba = self._own_probabilities(X)
         return safe_shrinkage(proba, y, weight, costs, shares)
 
     def _metric(self) -> Any:

@@ -347,7 +347,7 @@ def test_a_customer_s_other_rows_are_no_evidence(policy, how):
         table = pd.DataFrame(rng.normal(size=(150, 5))[who]).add_prefix("x")
         gain = ([0, -3, -3] + rng.normal(size=(150, 3)) * [0, 10, 10])[who]
         if how == "copies with a row number":
-            table["row"] = rng.permutation(len(who))
+            table["row"] = np.arange(len(who))
         if how == "groups":
             table += rng.normal(0, 0.01, table.shape)
         fallbacks.append(clone(policy).fit(table, gain, groups=who if how == "groups" else None).fallback_)

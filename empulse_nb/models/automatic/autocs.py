@@ -25,7 +25,8 @@ from ..wrappers.calibration import read_base_rate, shift_probabilities
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
-from ...rows.frames import lined_up, select_rows
+from ...rows.frames import lined_up
+from ...tables.drift import allow_drift
 from ...tables.reader import as_frame
 
 # %% auto #0
@@ -248,15 +249,11 @@ class AutoCSClassifier(CostClassifier):
         self._former_guard = None
 
     def _guard(self, X: Any, loss: Loss) -> Guarded:
-        rows = np.arange(len(X)) if loss.weight is None else np.flatnonzero(loss.weight)
-        proba = self.risk_model_.predict_proba(select_rows(X, rows))
-        weight = None if loss.weight is None else loss.weight[rows]
-        cells = loss.costs.take(rows).cells
-        y = loss.y[rows].astype(np.intp)
-        if self._event_index == 0:  # the columns of proba follow classes_
-            cells = cells[::-1]
-            y = 1 - y
-        return safe_shrinkage(proba, y, weight, TableCosts(cells), self._class_shares())
+        with allow_drift():  # rows without weight may be unlike the others
+            proba = self.risk_model_.predict_proba(X)
+        y = np.where(loss.y, self._event_index, 1 - self._event_index)
+        cells = loss.costs.cells if self._event_index else loss.costs.cells[::-1]  # in the order of classes_
+        return safe_shrinkage(proba, y, loss.weight, TableCosts(cells), self._class_shares())
 
     @lined_up
     def predict(
@@ -337,10 +334,6 @@ class AutoCSClassifier(CostClassifier):
 
     def _additive_terms(self, X: Any, direction: Array) -> Any:
         return self.risk_model_._additive_terms(X, direction)
-
-    def _event_margin(self, X: Any) -> Array:
-        margin = self.decision_function(X)
-        return margin if self._event_index else -margin
 
     @property
     def columns_(self) -> pd.DataFrame:

@@ -30,6 +30,7 @@ from ...rows.folds import Fold, independent_units, make_folds, read_groups, stra
 from ...rows.frames import lined_up
 from ...rows.labels import UnnamedEventError, default_event, read_classes
 from ...rows.values import as_weights, effective_sample_size
+from ...tables.identifiers import numbers_identify
 from ...tables.reader import Table, TableReader, as_frame
 
 # %% auto #0
@@ -42,6 +43,7 @@ __all__ = [
     "Settings",
     "fit_ensemble",
     "read_classes_to_fit",
+    "raw_units",
     "HeldOut",
     "with_raw_input",
     "AutoRiskClassifier",
@@ -294,6 +296,18 @@ def _fit_margins(
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #483995d5
+def raw_units(frame: pd.DataFrame, y: Array, groups: Array | None) -> Array | None:
+    """The independent units of a raw table, whose copies of a row may differ in a row number."""
+    units = independent_units(frame, y, groups)
+    if units is not None:
+        return units
+    is_feature = [
+        column.dtype.kind not in "iuf" or not numbers_identify(name, column.to_numpy(float, na_value=np.nan))
+        for name, column in frame.items()
+    ]
+    return independent_units(frame.iloc[:, is_feature], y, None) if 0 < sum(is_feature) < frame.shape[1] else None
+
+
 def _read_training_table(X: Any, y: Array, groups: Array | None, kept: Array) -> tuple[Table, Array | None]:
     """The `kept` rows as a `Table`, and their independent units."""
     y = y[kept]
@@ -302,7 +316,7 @@ def _read_training_table(X: Any, y: Array, groups: Array | None, kept: Array) ->
         table = X if kept.all() else X.take(kept)
     else:
         frame = X if kept.all() else X.iloc[kept]
-        table = TableReader().fit_read(frame, independent_units(frame, y, groups), as_targets(y, y.max() + 1))
+        table = TableReader().fit_read(frame, raw_units(frame, y, groups), as_targets(y, y.max() + 1))
     return table, independent_units(table.values, y, groups)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import skops.io
 from conformance import AMOUNT, Conformance, X, Y
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -33,6 +34,7 @@ from empulse_nb.models import (
     CSThresholdClassifier,
     WithCostColumns,
     compare,
+    trusted_types,
 )
 from empulse_nb.tables.reader import TableReader
 
@@ -286,6 +288,8 @@ def test_shrinkage_at_an_extreme_price_leaves_the_risks_fit_for_others():
     model = AutoCSClassifier(candidates=["logit"], fp_cost=1, fn_cost=1000).fit(table, y)
     assert model.fallback_ == "shrinkage"
     assert np.mean(model.predict(table, fn_cost=2) == (model.risk_model_.predict_risk(table) > 1 / 3)) > 0.998
+    opened = skops.io.loads(skops.io.dumps(model), trusted=trusted_types())
+    assert np.array_equal(opened.predict_proba(table), model.predict_proba(table))
 
 
 def test_amounts_that_run_against_the_risk_do_not_lose_to_a_blanket_policy():
