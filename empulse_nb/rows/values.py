@@ -17,6 +17,7 @@ from ..plumbing.arrays import Array, Parameters, Value
 
 # %% auto #0
 __all__ = [
+    "as_array",
     "as_column",
     "as_floats",
     "as_vector",
@@ -30,10 +31,15 @@ __all__ = [
 
 
 # %% ../../nbs/02_rows/01_values.ipynb #726822ff
+def as_array(values: Any) -> Array:
+    """`np.asarray`, also for the 128-bit integers of polars, which NumPy lacks."""
+    is_too_wide = type(getattr(values, "dtype", None)).__name__ in ("Int128", "UInt128")
+    return np.asarray(values.to_list() if is_too_wide else values)
+
+
 def as_column(values: Any, name: str, n: int | None) -> Array:
     """Read `values` by position as a vector of any type, of length `n` if given."""
-    is_too_wide = type(getattr(values, "dtype", None)).__name__ in ("Int128", "UInt128")  # polars has these, NumPy not
-    column = np.array(values.to_list(), dtype=object) if is_too_wide else np.asarray(values)
+    column = as_array(values)
     if column.dtype.kind == "U" and isinstance(values, list | tuple) and (column == "nan").any():
         column = np.array(values, dtype=object)  # NumPy has written a gap among text as the word "nan"
     if column.ndim == 2 and column.shape[1] == 1:
@@ -85,7 +91,7 @@ def as_vector(values: Any, name: str, n: int | None = None) -> Array:
 # %% ../../nbs/02_rows/01_values.ipynb #a910186b
 def as_value(value: Any, name: str, n: int | None = None) -> Value:
     """Read one finite number, or one for each of `n` rows."""
-    if not isinstance(value, float | int) and np.asarray(value).ndim:
+    if not isinstance(value, float | int) and as_array(value).ndim:
         lies_flat = isinstance(value, np.ndarray) and value.shape == (1, n)
         return as_vector(value.T if lies_flat else value, name, n)
     if isinstance(value, str | bytes) or not hasattr(value, "__float__") or not math.isfinite(value):

@@ -179,7 +179,10 @@ def test_customer_numbers_that_recur_are_told_from_measurements(seed):
 def test_a_number_in_an_export_sorted_by_outcome_is_not_learnt(make, rows_each, kind):
     X, y, _ = draw(800)
     order = np.argsort(y, kind="stable")
-    model = make().fit(X.iloc[order].assign(member=(np.arange(800) // rows_each).astype(kind)), y[order])
+    member = (np.arange(800) // rows_each).astype(kind)
+    with pytest.raises(ValueError, match="'member' of X looks like an identifier"):
+        make().fit(X.iloc[order].assign(member=member), y[order])
+    model = make().fit(X.assign(member=member), y)
     new, _, risk = draw(1000, seed=1)
     assert true_savings(model.predict(new.assign(member=np.arange(800, 1800).astype(kind))), risk, 4) > 0.25
 

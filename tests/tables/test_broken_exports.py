@@ -232,6 +232,16 @@ def test_a_model_shows_how_it_read_each_column(name):
     assert fitted(name).columns_.read_as.to_dict() == dict(zip(table_for(name), expected))
 
 
+def test_a_rule_shows_how_its_model_read_each_column():
+    rule = models.CSThresholdClassifier(READ_TABLES["tree"](), **COSTS).fit(RAW, pl.Series(Y, dtype=pl.Int128))
+    assert rule.columns_.equals(fitted("tree").columns_)
+
+
+def test_a_table_without_a_feature_says_what_became_of_its_columns():
+    with pytest.raises(ValueError, match="'email': 'left out: identifier'"), pytest.warns(match="Every column"):
+        fit("tree", pd.DataFrame({"email": RAW.row.map("{}@example.org".format), "country": "NL"}))
+
+
 @each("name", READERS)
 def test_a_stored_model_reads_alike(name):
     model, X = fitted(name), table_for(name)

@@ -34,7 +34,7 @@ from ...plumbing.docstrings import shared_docs
 from ...rows.folds import independent_units, read_groups
 from ...rows.frames import amounts_from, column_names, index_of, is_frame, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_labels, two_labels
-from ...rows.values import as_column, as_weights
+from ...rows.values import as_array, as_column, as_weights
 from ...tables.drift import allow_drift
 from ...tables.encoders import ColumnEncoder, NumberEncoder
 from ...tables.identifiers import find_identifiers
@@ -49,7 +49,7 @@ def read_target(y: Any, n: int, pos_label: Any = None) -> tuple[Array, Array, An
     """Return whether each of `n` training rows is an event, both labels in order, and the event's label."""
     if y is None:
         raise ValueError("This model requires y to be passed, but the target y is None. Pass the labels.")
-    y = np.asarray(y)
+    y = as_array(y)
     y = as_column(y if y.ndim == 1 else column_or_1d(y, warn=True), "y", n)
     try:
         labels = two_labels(y, "y")
@@ -208,7 +208,8 @@ class CostClassifier(ClassifierMixin, CostConsumer):
                 find_identifiers(*_counted_rows(X, target, weight, groups))
         elif (self.reads_tables or student) and (_holds_text(X) or (student and needs_filling and _has_gaps(X))):
             self.encoder_ = ColumnEncoder(needs_filling)
-            self.encoder_.fit_transform(*_counted_rows(X, target, weight, groups))
+            if not self.encoder_.fit_transform(*_counted_rows(X, target, weight, groups)).size:
+                raise ValueError(f"X has no column to learn from: {self.columns_['read_as'].to_dict()}. Pass features.")
         elif is_frame(X) and not _is_sparse(X):
             self.number_encoder_ = NumberEncoder(*_counted_rows(X, target, weight, groups))
 
@@ -234,7 +235,8 @@ class CostClassifier(ClassifierMixin, CostConsumer):
             if hasattr(reader, "describe"):
                 return reader.describe()  # type: ignore[union-attr]
         if self.accepts.get("skip_check_array"):
-            return View(self.estimator_).step.columns_
+            inner = View(self.estimator_).step
+            return (inner if hasattr(inner, "columns_") else inner.estimator).columns_  # which a calibrator may hold
         return describe_numbers(self.n_features_in_)
 
     def _event_matters(self, parameters: Parameters, n: int) -> bool:
