@@ -59,7 +59,7 @@ COST_TRAINED = {
     "forest": lambda loss: models.CSForestClassifier(5, loss=loss, **SMALL),
     "bagging": lambda loss: models.CSBaggingClassifier(n_estimators=3, loss=loss, **SMALL),
     "proftree": lambda loss: models.ProfTreeClassifier(max_iter=5, population_size=10, loss=loss, **SMALL),
-    "profsr": lambda loss: models.ProfSRClassifier(max_iter=2, population_size=20, loss=loss, **SMALL),
+    "profsr": lambda loss: models.ProfSRClassifier(max_iter=5, population_size=60, loss=loss, **SMALL),
     "minimax": lambda loss: models.ProfMPMClassifier(loss=RANKING if loss is FORMS["metric"] else loss, **NAMED),
 }
 MAKERS = WITH_RISKS | COST_TRAINED
