@@ -14,7 +14,7 @@ SLOW_CLASSES = ("Conformance",)
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        repeats = any(kind.__name__ in SLOW_CLASSES for kind in getattr(item.cls, "__mro__", ()))
+        repeats = any(kind.__name__ in SLOW_CLASSES for kind in getattr(getattr(item, "cls", None), "__mro__", ()))
         if not repeats and item.path.parent.name not in SLOW_FOLDERS and item.path.stem != "test_reliability":
             item.add_marker(pytest.mark.quick)
 

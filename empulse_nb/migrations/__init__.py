@@ -7,9 +7,6 @@ __all__ = []
 
 # %% ../../nbs/22_migrations/00_migrations.ipynb #53f5ca02
 from importlib import import_module
-from pathlib import Path
 
 _names = import_module("empulse_nb.migrations.names")
 _steps = import_module("empulse_nb.migrations.steps")
-for _draft in sorted(Path(__file__).parent.glob("draft_*.py")) if "__file__" in globals() else ():
-    import_module(f"empulse_nb.migrations.{_draft.stem}")

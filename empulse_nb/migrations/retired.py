@@ -5,6 +5,7 @@
 # %% ../../nbs/22_migrations/02_retired.ipynb #468d9a64
 from __future__ import annotations
 
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from ..models.core.consumer import UNCHANGED, given
 from ..plumbing.arrays import Array, blocks
 from ..plumbing.storage import Stored
 from ..rows.frames import lined_up
-from ..tables.columns import date_parts, finite
+from ..tables import reader as tables
+from ..tables.columns import Reading, date_parts, finite, look_like_dates, look_like_numbers
+from ..tables.drift import DriftGuard
 
 # %% auto #0
 __all__ = [
@@ -30,6 +33,11 @@ __all__ = [
     "AutoCSClassifier",
     "RawReader",
     "Resampler",
+    "LenientReading",
+    "BoosterLevels",
+    "guard_from_shares",
+    "reader_for_booster",
+    "LogOddsShrinkage",
 ]
 
 
@@ -214,3 +222,68 @@ class Resampler(NamedTuple):
         if self.ends is not None:
             points = self.ends.searchsorted(np.sort(points) + rng.uniform(1e-6, 1 - 1e-6))
         return self.order.take(points, mode="clip")
+
+
+# %% ../../nbs/22_migrations/02_retired.ipynb #4b4c4481
+class LenientReading(Reading):
+    """A reading of release 0.3.0."""
+
+    def _takes(self, given: str) -> bool:
+        return self.kind == "levels" or given in ("text", self.kind) or (given, self.kind) == ("durations", "numbers")
+
+    def _is_no_gap(self, texts: pd.Series) -> Array:
+        return look_like_numbers(texts) | look_like_dates(texts)
+
+
+# %% ../../nbs/22_migrations/02_retired.ipynb #31239f78
+def _key(text: Any) -> str:
+    return str(text).strip().casefold().encode("ascii", "backslashreplace").decode()
+
+
+class BoosterLevels(LenientReading):
+    """The levels of a booster of release 0.3.0."""
+
+    def __init__(self, names: list[Any]) -> None:
+        super().__init__("levels")
+        self.names = names
+        self.levels = np.zeros(len(names), np.int64)  # only their number counts
+
+    def _codes(self, texts: pd.Series) -> Array:
+        known = {_key(name): code for code, name in enumerate(self.names)}
+        keys = [_key(text) for text in texts]
+        hashed = ["#" + blake2b(key.encode(), digest_size=6).hexdigest() for key in keys]
+        return np.array([known.get(key, known.get(other, len(self.names))) for key, other in zip(keys, hashed)])
+
+
+# %% ../../nbs/22_migrations/02_retired.ipynb #d18cac5b
+def guard_from_shares(names: list[Any], n_codes: Array, gap_share: Array, new_share: Array) -> DriftGuard:
+    """A guard that knows the share of gaps and of new levels in each column."""
+    shares = np.array([gap_share, gap_share, new_share], dtype=float)
+    no_limit = np.full(len(names), np.nan)
+    return DriftGuard(names, n_codes, shares, np.zeros(shares.shape, np.int64), no_limit, no_limit)
+
+
+def reader_for_booster(columns: list[Any]) -> tables.TableReader:
+    """The reader that does what these columns of a stored booster did."""
+    kinds = {"number": "numbers", "date": "dates", "left out": "identifier", "untouched": "untouched"}
+    readings = [BoosterLevels(c.levels) if c.kind == "category" else LenientReading(kinds[c.kind]) for c in columns]
+    reader = tables.TableReader()
+    reader.lay_out([column.name for column in columns], [*readings])
+    read = [columns[raw] for raw in reader.source]
+    gap_share = np.array([0.0 if column.filled else np.nan for column in read])  # NaN is never exceeded
+    new_share = np.array([0.0 if column.complete else 1.0 for column in read])
+    reader.guard = guard_from_shares([column.name for column in read], reader.n_codes, gap_share, new_share)
+    reader.guard.shares[1] = 0  # it allowed no unreadable cell
+    return reader
+
+
+# %% ../../nbs/22_migrations/02_retired.ipynb #6bdf7d3b
+class LogOddsShrinkage(Stored):
+    """The risks that a stored `AutoCSClassifier` decides with."""
+
+    def risks(self, model: Any, risk: Array, parameters: dict[str, Any]) -> Array:
+        """At the prices of its fit, log-odds that lie `shrinkage_` times as far from those of the base rate."""
+        if not priced_as_in_fit(model, parameters):
+            return risk
+        centre = logit(model.risk_model_.class_shares_[model._event_index])
+        return expit(centre + model.shrinkage_ * (logit(risk.clip(1e-300, 1 - 1e-16)) - centre))

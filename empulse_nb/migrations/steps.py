@@ -48,7 +48,7 @@ def _upgrade_ensemble(state: dict[str, Any]) -> None:
 
 
 # %% ../../nbs/22_migrations/03_steps.ipynb #866b6e63
-@upgrades(1, "models.wrappers.decision_rules.DecisionRule")
+@upgrades(1, "models.wrappers.calibrated.DecisionRule")
 def _upgrade_rule(state: dict[str, Any]) -> None:
     if "estimator_" in state:
         state["class_shares_"] = None
@@ -70,3 +70,82 @@ def _upgrade_robust(state: dict[str, Any]) -> None:
         masks = state.pop("outlier_masks_")
         state["outlier_rows_"] = {name: mask.nonzero()[0] for name, mask in masks.items()}
         state["n_samples_fit_"] = max(map(len, masks.values()), default=0)
+
+
+# %% ../../nbs/22_migrations/03_steps.ipynb #cc04174e
+@upgrades(2, "tables.reader.TableReader")
+def _upgrade_table_reader(state: dict[str, Any]) -> None:
+    import numpy as np
+
+    from empulse_nb.migrations.retired import LenientReading, guard_from_shares
+
+    readings = [LenientReading(old.kind) for old in state["readings"]]
+    for reading, old in zip(readings, state["readings"]):
+        reading.levels = old.levels
+        reading.aliases = old.levels
+    names = [state["names"][raw] for raw in state["source"]]
+    new_share = np.array([old.new_share for old in state["readings"]])[state["source"]]
+    state["guard"] = guard_from_shares(names, state["n_codes"], state.pop("gap_share"), new_share)
+    state["readings"] = readings
+
+
+@upgrades(2, "tables.booster_input.FeatureReader")
+def _upgrade_feature_reader(state: dict[str, Any]) -> None:
+    from empulse_nb.migrations.retired import reader_for_booster
+
+    state["n_columns"] = len(state["columns"] or ())
+    if state["columns"] is not None:
+        state["reader"] = reader_for_booster(state["columns"])
+
+
+# %% ../../nbs/22_migrations/03_steps.ipynb #07dc0401
+@upgrades(2, "metrics.metric.Metric")
+def _upgrade_metric(state: dict[str, Any]) -> None:
+    state["randomised"] = state["__name__"].startswith("expected_")
+
+
+# %% ../../nbs/22_migrations/03_steps.ipynb #c6f9e9fb
+@upgrades(2, "models.trees.tree.TreeModel")
+def _name_raw_columns(state: dict[str, Any]) -> None:
+    encoder = state.get("encoder_")
+    if encoder is not None:
+        state.pop("feature_names_in_", None)
+        state.update({name: value for name, value in vars(encoder).items() if name.endswith("_in_")})
+
+
+@upgrades(2, "models.trees.forest.Ensemble")
+def _list_member_columns(state: dict[str, Any]) -> None:
+    import numpy as np
+
+    _name_raw_columns(state)
+    if "estimators_features_" in state:
+        state["_member_columns"] = state["estimators_features_"]
+    if state.get("encoder_") is not None:
+        state["estimators_features_"] = [np.unique(state["encoder_"].source_[own]) for own in state["_member_columns"]]
+
+
+# %% ../../nbs/22_migrations/03_steps.ipynb #6c40cdf0
+@upgrades(2, "models.automatic.autocs.AutoCSClassifier")
+def _upgrade_automatic(state: dict[str, Any]) -> None:
+    from empulse_nb.migrations.retired import LogOddsShrinkage
+
+    if state.get("shrinkage_", 1) < 1:
+        state["_former_guard"] = LogOddsShrinkage()
+        state["fallback_"] = "shrinkage"
+
+
+# %% ../../nbs/22_migrations/03_steps.ipynb #00a0f6f0
+@upgrades(2, "uplift.uplift_policy.UpliftPolicy")
+def _upgrade_uplift_policy(state: dict[str, Any]) -> None:
+    from empulse_nb.uplift.uplift_policy import ResponseModel
+
+    if state["loss"] is not None:
+        state.update(value=None, price=None)
+    if "effect_model_" in state:
+        model = state["response_model_"] = object.__new__(ResponseModel)
+        for name in ("encoder", "outcome_model", "shares", "effect_model", "treated_part"):
+            setattr(model, name, state.pop(f"{name}_"))
+        model.binner = state.pop("slotter_")
+        model.is_chance = state["pos_label_"] is not None
+        model.error = None
+        state["fallback_"] = None if state["effect_varies_"] else "blanket policy"

@@ -15,7 +15,7 @@ __all__ = [
     "Step",
     "STEPS",
     "OWN_TYPES",
-    "FORMER_TYPES",
+    "MOVED",
     "OTHER_TYPES",
     "SPLITTERS",
     "upgrades",
@@ -71,8 +71,8 @@ OWN_TYPES = {
     "metrics.mixtures": "MixtureComponent MixtureMetric",
     "metrics.named": "_partial_loss_rate _rates_fit",
     "metrics.ranking": "AUEPC EmpiricalMaxProfit EmpiricalMinCost",
-    "migrations.retired": "RawReader",
-    "models.automatic.autocs": "AutoCSClassifier",
+    "migrations.retired": "BoosterLevels LenientReading LogOddsShrinkage RawReader",
+    "models.automatic.autocs": "AutoCSClassifier Shrinkage",
     "models.automatic.class_risks": "CalibratedClasses",
     "models.automatic.features": "Encoder",
     "models.automatic.members": "Booster Forest Linear Network",
@@ -107,14 +107,15 @@ OWN_TYPES = {
     "samplers.fairness": "BiasRelabler BiasResampler",
     "tables.booster_input": "Column FeatureReader",
     "tables.columns": "Reading",
-    "tables.encoders": "ColumnEncoder",
+    "tables.drift": "DriftGuard",
+    "tables.encoders": "ColumnEncoder NumberEncoder",
     "tables.reader": "TableReader",
     "uplift.effect_models": "BoostedEffects EffectModel LinearEffects OwnEffects ScaledEffects",
     "uplift.effect_shapes": "ShapeModel Slotter",
     "uplift.nuisance": "AmountModel",
-    "uplift.uplift_policy": "UpliftPolicy",
+    "uplift.uplift_policy": "ResponseModel SamplingError UpliftPolicy",
 }
-FORMER_TYPES: dict[str, str] = {}  # the same for names that earlier releases wrote; the migrations fill it
+MOVED: dict[str, str] = {}  # from each module of an earlier release to its successor; the migrations fill it
 
 # %% ../../nbs/01_plumbing/06_formats.ipynb #485850af
 OTHER_TYPES = (
@@ -157,7 +158,7 @@ def trusted_types() -> list[str]:
     """
     from sklearn import model_selection
 
-    listed = [*OWN_TYPES.items(), *FORMER_TYPES.items()]
+    listed = [*OWN_TYPES.items(), *((old, OWN_TYPES.get(new, "")) for old, new in MOVED.items())]
     own = [f"empulse_nb.{module}.{name}" for module, names in listed for name in names.split()]
     splitters = [f"{getattr(model_selection, name).__module__}.{name}" for name in SPLITTERS]
     return [*own, *OTHER_TYPES, *splitters]
