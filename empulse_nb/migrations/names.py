@@ -50,7 +50,7 @@ FORMER_HOMES = {
     "models.boosting.b2boost": "models.b2boost",
     "models.boosting.backend": "models.boosting.plan models.boosting.samples",
     "models.boosting.csboost": "models.boost",
-    "models.boosting.libraries": "models.boosters models.boosting.catboost_backend models.boosting.lightgbm_backend models.boosting.xgboost_backend",
+    "models.boosting.libraries": "models.boosters models.boosting.catboost_backend",
     "models.boosting.objective": "models.boost_objective",
     "models.core.classifier": "models.base models.core.base models.core.margins",
     "models.core.consumer": "models.consumer",
