@@ -24,7 +24,6 @@ from ..plumbing.checks import suggest
 # %% auto #0
 __all__ = [
     "MAX_LENGTH",
-    "MAX_DEPTH",
     "AsWritten",
     "Plus",
     "Minus",
@@ -32,7 +31,6 @@ __all__ = [
     "Over",
     "FloorOver",
     "dividing_last",
-    "as_number",
     "as_expression",
     "pack",
     "unpack",
@@ -143,7 +141,7 @@ _COMPARISONS = {ast.Eq: sp.Eq, ast.NotEq: sp.Ne, ast.Lt: sp.Lt, ast.LtE: sp.Le, 
 
 
 # %% ../../nbs/05_costs/02_expressions.ipynb #841a84fd
-def as_number(value: Any) -> sp.Expr:
+def _as_number(value: Any) -> sp.Expr:
     """A finite real number as SymPy shows it best: 3 rather than 3.0."""
     value = float(value)
     if not math.isfinite(value):
@@ -153,13 +151,13 @@ def as_number(value: Any) -> sp.Expr:
 
 def _apply(numeric: Callable[..., Any], symbolic: Callable[..., Any], *args: sp.Expr) -> sp.Expr:
     if all(arg.is_number for arg in args):
-        return as_number(numeric(*map(float, args)))
+        return _as_number(numeric(*map(float, args)))
     result = symbolic(*args)
     if result.has(sp.zoo, sp.nan, sp.I):
         raise ValueError("it divides by zero or is not a real number")
     if any(abs(x.exp.as_coeff_Add()[0]) > 10_000 for x in result.atoms(sp.Pow, sp.exp)):
         raise ValueError("an exponent in it is too large")
-    numbers = {x: as_number(x) for x in result.atoms(sp.Number)}  # refuses any that has overflowed
+    numbers = {x: _as_number(x) for x in result.atoms(sp.Number)}  # refuses any that has overflowed
     long_fractions = {x: rounded for x, rounded in numbers.items() if x.is_Rational and max(abs(x.p), x.q) > 10_000}
     result = result.xreplace(long_fractions)
     high_powers = [x for x in result.atoms(sp.Pow) if x.exp.is_Rational and abs(x.exp.p) > 4]
@@ -168,7 +166,7 @@ def _apply(numeric: Callable[..., Any], symbolic: Callable[..., Any], *args: sp.
 
 # %% ../../nbs/05_costs/02_expressions.ipynb #a9c41ce2
 MAX_LENGTH = 2000
-MAX_DEPTH = 100
+_MAX_DEPTH = 100
 
 
 def _translate(node: ast.expr, room: float, under_step: bool = False) -> sp.Expr:
@@ -177,7 +175,7 @@ def _translate(node: ast.expr, room: float, under_step: bool = False) -> sp.Expr
         raise ValueError("it is nested too deeply")
     match node:
         case ast.Constant(value=int() | float() as value):
-            return as_number(value)
+            return _as_number(value)
         case ast.Name(id=name):
             return sp.Symbol("lambda" if name == "_lambda_" else name)
         case ast.UnaryOp(op=op, operand=operand) if type(op) in _OPERATORS:
@@ -219,7 +217,7 @@ def as_expression(term: Any) -> sp.Expr:
         )
     try:
         if not isinstance(term, str):
-            return as_number(term)
+            return _as_number(term)
         if len(term) > MAX_LENGTH:
             raise ValueError(f"it is longer than {MAX_LENGTH} characters")
         if "#" in term:
@@ -228,7 +226,7 @@ def as_expression(term: Any) -> sp.Expr:
         if ambiguous:
             raise ValueError(f"{ambiguous[0]} could be one number or two; drop the comma, or put a space after it")
         text = re.sub(r"\blambda\b", "_lambda_", " ".join(term.replace("^", "**").split()))
-        return _translate(ast.parse(text, mode="eval").body, MAX_DEPTH)
+        return _translate(ast.parse(text, mode="eval").body, _MAX_DEPTH)
     except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError) as error:
         raise ValueError(
             f"term {str(term)[:80]!r} cannot be read: {error}. Write names, finite numbers and + - * / ** ( ), "

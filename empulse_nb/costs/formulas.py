@@ -226,10 +226,6 @@ class Formulas(CellFormulas):
         _, tn, _, fn = self.cells
         return tn != 0 or fn != 0
 
-    def at(self, values: Parameters, draws: Sequence[Value] = ()) -> Costs:
-        """The costs when the random variables come out as `draws`."""
-        return Costs(*self.cells_at(values, draws))
-
     def at_mean(self, values: Parameters) -> Costs:
         """The costs with each random variable at its mean."""
         return Costs(*self.cells_at_mean(values))

@@ -22,7 +22,6 @@ from ..plumbing.checks import suggest
 
 # %% auto #0
 __all__ = [
-    "WRITABLE_FAMILIES",
     "latex_text",
     "latex",
     "latex_priors",
@@ -133,7 +132,7 @@ def read_cell(written: Any, variables: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr:
 
 
 # %% ../../nbs/05_costs/05_printing.ipynb #1cc5d7b9
-WRITABLE_FAMILIES = (
+_WRITABLE_FAMILIES = (
     *("Arcsin", "Bernoulli", "Beta", "BetaPrime", "Chi", "ChiSquared", "Dagum", "Exponential", "Frechet", "Gamma"),
     *("GammaInverse", "Geometric", "Gompertz", "Gumbel", "Kumaraswamy", "Laplace", "LogLogistic", "LogNormal"),
     *("Logistic", "LogitNormal", "Lomax", "Nakagami", "NegativeBinomial", "Normal", "Pareto", "Poisson"),
@@ -144,7 +143,7 @@ WRITABLE_FAMILIES = (
 def _write_prior(variable: Any) -> dict[str, Any]:
     family = family_of(variable)
     distribution = variable.pspace.distribution
-    if family in WRITABLE_FAMILIES and all(isinstance(argument, sp.Expr) for argument in distribution.args):
+    if family in _WRITABLE_FAMILIES and all(isinstance(argument, sp.Expr) for argument in distribution.args):
         return {"distribution": family, "parameters": [write_cell(argument) for argument in distribution.args]}
     if hasattr(distribution, "dict") and not distribution.free_symbols:
         table = sorted((float(value), float(chance)) for value, chance in distribution.dict.items())
@@ -167,8 +166,8 @@ def _read_prior(name: str, written: Any) -> sp.Expr:
                 table = {as_expression(value): as_expression(chance) for value, chance in zip(values, chances)}
                 return sympy.stats.FiniteRV(name, table)
         case {"distribution": str(family), "parameters": list(parameters)} if len(parameters) <= 4:
-            if family not in WRITABLE_FAMILIES:
-                raise ValueError(f"{family!r} is no known distribution. {suggest(family, WRITABLE_FAMILIES)}")
+            if family not in _WRITABLE_FAMILIES:
+                raise ValueError(f"{family!r} is no known distribution. {suggest(family, _WRITABLE_FAMILIES)}")
             return getattr(sympy.stats, family)(name, *(read_cell(parameter, {}) for parameter in parameters))
     raise ValueError("write it as {'distribution': 'Beta', 'parameters': [6, 14]}")
 

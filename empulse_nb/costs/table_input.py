@@ -129,6 +129,13 @@ def label_array(labels: Sequence[Any]) -> Array:
 
 
 # %% ../../nbs/05_costs/07_table_input.ipynb #d845cb76
+def _header_positions(names: list[Any], labels: Sequence[Any], table: str) -> Array:
+    """The position of each column's name among the `labels`."""
+    if all(isinstance(name, str) for name in names):  # as the columns of polars must be
+        labels = [str(label) for label in labels]
+    return positions(names, labels, f"The header of {table}")
+
+
 def _in_order(proba: Any, outcomes: Sequence[Any], written: Sequence[Any] | None) -> Any:
     names = column_names(proba)
     only_numbered = isinstance(getattr(proba, "columns", None), pd.RangeIndex) and set(proba) != set(outcomes)
@@ -140,10 +147,7 @@ def _in_order(proba: Any, outcomes: Sequence[Any], written: Sequence[Any] | None
                 "as pd.DataFrame(proba, columns=model.classes_)."
             )
         return proba
-    known = outcomes
-    if all(isinstance(name, str) for name in names):  # as the columns of polars must be
-        known = [str(outcome) for outcome in outcomes]
-    found = positions(names, known, "The header of proba")
+    found = _header_positions(names, outcomes, "proba")
     if sorted(found) != list(range(len(outcomes))):
         raise ValueError(f"proba has the columns {names}. Pass one column for each of {list(outcomes)}.")
     return to_pandas(proba).iloc[:, found.argsort()]
@@ -190,8 +194,7 @@ def read_gains(gain: Any, n: int, actions: Sequence[Any] | None = None) -> tuple
     if len(set(actions)) < max(len(actions), 2) or len(columns) != len(actions):
         raise ValueError(f"gain has {len(columns)} columns for the actions {actions}. Pass one column for each action.")
     if names is not None:
-        are_text = all(isinstance(name, str) for name in names)  # as the columns of polars must be
-        found = positions(names, [str(action) for action in actions] if are_text else actions, "The header of gain")
+        found = _header_positions(names, actions, "gain")
         if len(set(found)) < len(found):
             raise ValueError(f"gain has the columns {names}. Pass one column for each of {actions}.")
         columns = [columns[j] for j in found.argsort()]

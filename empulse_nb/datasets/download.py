@@ -27,7 +27,6 @@ from ..recipes import b2b_churn_matrix, fraud_matrix
 
 # %% auto #0
 __all__ = [
-    "Priced",
     "SOURCES",
     "fetch_iranian_churn",
     "fetch_telco_customer_churn",
@@ -180,31 +179,31 @@ def fetch(source: Source, backend: Backend, data_home: Any, download_if_missing:
 
 
 # %% ../../nbs/09_datasets/04_download.ipynb #66d515e2
-Priced: TypeAlias = tuple[CostMatrix, Any]
+_Priced: TypeAlias = tuple[CostMatrix, Any]
 
 
-def _offers(**per_row: pd.Series) -> Priced:
+def _offers(**per_row: pd.Series) -> _Priced:
     matrix = b2b_churn_matrix().set_default(contact_cost=1)
     if not per_row:
         matrix.set_default(clv=200)
     return matrix, per_row
 
 
-def _months_of_fees(table: pd.DataFrame, event: pd.Series) -> Priced:
+def _months_of_fees(table: pd.DataFrame, event: pd.Series) -> _Priced:
     matrix = CostMatrix().add_fn_cost("fn_months * monthly_charges").add_fp_cost("fp_months * monthly_charges")
     return matrix.set_default(fn_months=12, fp_months=2), table[["monthly_charges"]]
 
 
-def _loans(amount: Any, event: pd.Series, **rates: Any) -> Priced:
+def _loans(amount: Any, event: pd.Series, **rates: Any) -> _Priced:
     return loan_matrix(), loan_parameters(amount, event.mean(), **rates)
 
 
-def _store_cards(table: pd.DataFrame, event: pd.Series) -> Priced:
+def _store_cards(table: pd.DataFrame, event: pd.Series) -> _Priced:
     line = credit_line(0.33 * table["personal_net_income"], 0, cap=8250, interest_rate=0.63)  # 0.33 euros to the real
     return _loans(line, event, interest_rate=0.63, funding_rate=0.165)
 
 
-def _letters(table: pd.DataFrame, event: pd.Series) -> Priced:
+def _letters(table: pd.DataFrame, event: pd.Series) -> _Priced:
     matrix = CostMatrix().add_tp_cost("contact_cost").add_fp_cost("contact_cost").add_fn_cost("amount")
     return matrix.set_default(contact_cost=0.68), {"amount": table["target_d"]}
 

@@ -13,8 +13,7 @@ import pandas as pd
 from scipy.special import expit
 
 from ..costs.cost_matrix import CostMatrix
-from .bundled import read_bundled
-from .dataset import DATASET_DOCS, Backend, Dataset, make_dataset
+from .dataset import DATASET_DOCS, Backend, Dataset, make_dataset, read_bundled
 from ..plumbing.arrays import Array
 from ..plumbing.checks import as_random_state, check_choice, check_number
 from ..plumbing.docstrings import shared_docs

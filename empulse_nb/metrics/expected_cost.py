@@ -32,7 +32,6 @@ __all__ = [
     "latex_gain",
     "Cost",
     "Profit",
-    "baseline_cost",
     "relative_savings",
     "Savings",
     "LogCost",
@@ -223,7 +222,7 @@ class Profit(Cost):
 
 
 # %% ../../nbs/11_metrics/03_expected_cost.ipynb #6e58dd03
-def baseline_cost(costs: Costs, y: Array, baseline: Any, weight: Array | None) -> float:
+def _baseline_cost(costs: Costs, y: Array, baseline: Any, weight: Array | None) -> float:
     """The cost per row of a named baseline, or of acting with the probabilities `baseline`. NaN if that is zero."""
     if isinstance(baseline, str):
         rate = average(y, weight)
@@ -241,7 +240,7 @@ def baseline_cost(costs: Costs, y: Array, baseline: Any, weight: Array | None) -
 
 def relative_savings(cost: float, costs: Costs, y: Array, baseline: Any, weight: Array | None) -> float:
     """The share of the cost of `baseline` that is saved by paying `cost`."""
-    return float(share_saved(cost, baseline_cost(costs, y, baseline, weight)))
+    return float(share_saved(cost, _baseline_cost(costs, y, baseline, weight)))
 
 
 # %% ../../nbs/11_metrics/03_expected_cost.ipynb #03583963
@@ -276,7 +275,7 @@ class Savings(Cost):
 
     def _gradient(self, loss: Loss, score: Array) -> Array:
         baseline = loss.values.get("baseline", "zero_one")
-        return loss.gain / abs(baseline_cost(loss.costs, loss.y, baseline, loss.weight))
+        return loss.gain / abs(_baseline_cost(loss.costs, loss.y, baseline, loss.weight))
 
     def _formula(self, cells: tuple[sp.Expr, ...]) -> str:
         return rf"\frac{{\text{{base}} - {_latex_mean(*cells)}}}{{\left|\text{{base}}\right|}}"

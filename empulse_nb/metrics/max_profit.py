@@ -22,9 +22,16 @@ from ..objectives.loss import GainLines, Loss
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_choice, check_number
 from ..plumbing.docstrings import shared_docs
-from ..ranking.buckets import roc_hull
 from ..ranking.curves import Curve, trace_curve
-from ..ranking.envelope import by_ratio, candidate_cuts, exact_shares, prices_of, ratio_shares, sampled_shares
+from empulse_nb.ranking.envelope import (
+    by_ratio,
+    candidate_cuts,
+    exact_shares,
+    prices_of,
+    ratio_shares,
+    roc_hull,
+    sampled_shares,
+)
 
 # %% auto #0
 __all__ = ["MaxProfitLoss", "MaxProfit", "MinCost"]

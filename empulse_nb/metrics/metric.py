@@ -17,9 +17,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ..costs.cost_matrix import CellReader, CostMatrix
-from ..costs.definition import Signature
+from ..costs.definition import Signature, refuse_leaks
 from ..costs.gain import Costs
-from ..costs.leaks import refuse_leaks
 from ..estimators.view import View
 from .strategy import Capability, Direction, MetricStrategy
 from ..objectives.loss import Loss
@@ -409,7 +408,7 @@ class Metric(CellReader, BaseMetric):
     def _free_by_default(self) -> bool:
         formulas = self.strategy.formulas
         defaults = self.signature.defaults
-        return not (formulas.variables or any(map(np.ndim, defaults.values())) or any(formulas.at(defaults)))
+        return not (formulas.variables or any(map(np.ndim, defaults.values())) or any(formulas.cells_at(defaults)))
 
     def _answer(
         self, method: str, y: Array, score: Array, weight: Array | None, parameters: Parameters, validate: bool

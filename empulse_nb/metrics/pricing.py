@@ -14,8 +14,8 @@ import pandas as pd
 
 from ..costs.cost_matrix import CostMatrix, as_matrix
 from ..costs.cost_table import CostTable, TableCosts
+from ..costs.definition import refuse_leaks
 from ..costs.gain import Costs
-from ..costs.leaks import refuse_leaks
 from .metric import BaseMetric, Metric
 from .named import expected_cost_loss
 from ..plumbing.arrays import Array, Parameters

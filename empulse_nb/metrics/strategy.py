@@ -18,11 +18,10 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.utils import check_array
 
-from ..costs.definition import Constrained, Signature
+from ..costs.definition import Constrained, Signature, refuse_leaks
 from ..costs.expressions import as_expression
 from ..costs.formulas import Formulas, compile_formulas
 from ..costs.gain import Costs
-from ..costs.leaks import refuse_leaks
 from ..costs.printing import latex_priors, latex_text
 from ..objectives.logit_objective import Design, LogitObjective, linear_objective
 from ..objectives.loss import Loss

@@ -17,8 +17,8 @@ from ..costs.gain import Costs, objective_scale, total_weight
 from ..costs.priors import Prior
 from ..plumbing.arrays import BLOCK, Array, Parameters, Value, blocks
 from ..plumbing.checks import UnsupportedError
-from ..ranking.buckets import best_cut, best_gain
 from ..ranking.curves import threshold_at
+from ..ranking.envelope import best_cut, best_gain
 from ..rows.values import take_rows
 
 # %% auto #0

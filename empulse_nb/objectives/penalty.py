@@ -15,7 +15,6 @@ from ..costs.gain import objective_scale_from_costs
 from ..plumbing.arrays import Array, Value
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
-from ..rows.frames import check_lined_up
 
 # %% auto #0
 __all__ = ["ElasticNetPenalty"]
@@ -138,8 +137,6 @@ class ElasticNetPenalty:
         ElasticNetPenalty
             The penalty.
         """
-        costs = {"tp_benefit": tp_benefit, "tn_benefit": tn_benefit, "fp_cost": fp_cost, "fn_cost": fn_cost}
-        check_lined_up({"y_true": y_true} | costs)
         scale = objective_scale_from_costs(y_true, tp_benefit, tn_benefit, fp_cost, fn_cost)
         return cls(C, l1_ratio, scale, n_samples, int(fit_intercept))
 

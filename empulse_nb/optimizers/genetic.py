@@ -30,7 +30,6 @@ from ..plumbing.docstrings import shared_docs
 
 # %% auto #0
 __all__ = [
-    "EVOLUTION_DOCS",
     "Breeding",
     "Generation",
     "Learning",
@@ -97,7 +96,7 @@ def _batches(members: Array, most: int) -> list[Array]:
 
 
 # %% ../../nbs/16_optimizers/10_genetic.ipynb #dd7902f7
-EVOLUTION_DOCS = {
+_DOCS = {
     "breeding": """
         crossover_rate : float, default=0.8
             The share of the pairs of parents that blend their genes.
@@ -146,7 +145,7 @@ EVOLUTION_DOCS = {
 
 
 # %% ../../nbs/16_optimizers/10_genetic.ipynb #a8c9fc39
-@shared_docs(**EVOLUTION_DOCS)
+@shared_docs(**_DOCS)
 @settings
 class Generation(Breeding):
     """A real-coded genetic algorithm that maximises a function, one generation at a time.
@@ -283,7 +282,7 @@ def _gradients(objective: LogitObjective, members: Array) -> Array:
 
 
 # %% ../../nbs/16_optimizers/10_genetic.ipynb #c3fabc2f
-@shared_docs(**EVOLUTION_DOCS)
+@shared_docs(**_DOCS)
 @settings
 class LamarckianGeneration(Generation, Learning):
     """A `Generation` whose new members first take a few gradient steps, and keep the result.
@@ -476,7 +475,7 @@ _BOUNDS = """
         The lowest and highest value of every weight, on the columns as you have them. None leaves them free."""
 
 
-@shared_docs(**EVOLUTION_DOCS, bounds=_BOUNDS)
+@shared_docs(**_DOCS, bounds=_BOUNDS)
 @settings
 class GeneticAlgorithmOptimizer(Evolver):
     """Fits a linear model by a genetic algorithm, which needs no gradient and so takes any loss.
@@ -533,7 +532,7 @@ class GeneticAlgorithmOptimizer(Evolver):
 
 
 # %% ../../nbs/16_optimizers/10_genetic.ipynb #ef2afeeb
-@shared_docs(**EVOLUTION_DOCS, bounds=_BOUNDS)
+@shared_docs(**_DOCS, bounds=_BOUNDS)
 @settings
 class MemeticOptimizer(Learning, Evolver):
     """Fits a linear model by a genetic algorithm whose new members also take a few gradient steps.

@@ -27,19 +27,14 @@ from ..ranking.curves import threshold_at
 # %% auto #0
 __all__ = [
     "Descent",
-    "N_HOPS",
-    "HOPS",
     "SMALL_ROWS",
-    "SMALL_WEIGHTS",
     "surrogate",
     "balance",
-    "is_wide",
     "convex_start",
     "firm_start",
     "few_starts",
     "many_starts",
     "multi_start",
-    "stage_sizes",
     "subsampled_stages",
     "staged_descent",
     "warm_start",
@@ -69,7 +64,7 @@ def balance(favour: float) -> float:
 
 
 # %% ../../nbs/16_optimizers/03_starts.ipynb #b0fd2c90
-def is_wide(objective: LinearObjective) -> bool:
+def _is_wide(objective: LinearObjective) -> bool:
     """Whether there are fewer than five effective rows for each weight."""
     loss = objective.loss
     effective_rows = loss.n_samples / average(np.square(loss.gain / loss.scale), loss.weight)
@@ -80,7 +75,7 @@ def convex_start(objective: LinearObjective, tolerance: float = 3e-3) -> Array:
     """Weights with the decision boundary of a logistic regression on the label Δ > 0 and weight |Δ|."""
     convex = surrogate(objective, "log")
     stretch = 2
-    if is_wide(convex):
+    if _is_wide(convex):
         C = convex.penalty.C
         convex.penalty = replace(convex.penalty, C=min(C, max(C, 1) / 20))
         stretch = 4
@@ -146,15 +141,15 @@ def few_starts(objective: LinearObjective, run: Descent, max_iter: int, toleranc
 
 
 # %% ../../nbs/16_optimizers/03_starts.ipynb #7a9d6d61
-N_HOPS = 16
-HOPS = [(0.3, 0.5), (1, 1), (3, 0.5), (2, 2)]  # (firmness, reach), taken in turn
+_N_HOPS = 16
+_HOPS = [(0.3, 0.5), (1, 1), (3, 0.5), (2, 2)]  # (firmness, reach), taken in turn
 
 
 def _hop(objective: LinearObjective, weights: Array, number: int) -> Array:
     """The start of a basin hop from `weights`."""
     typical_margin = max(average(np.abs(objective.design.margins(weights)), objective.loss.weight), 2)
     direction = np.random.default_rng(number).normal(size=len(weights)) / np.sqrt(len(weights))
-    firmness, reach = HOPS[number % len(HOPS)]
+    firmness, reach = _HOPS[number % len(_HOPS)]
     firmness = min(firmness, 25 / typical_margin)  # any firmer, and few rows would have a gradient
     return firmness * (weights + reach * typical_margin * direction)
 
@@ -167,7 +162,7 @@ def many_starts(objective: LinearObjective, run: Descent, max_iter: int, toleran
     exact = convex_start(objective, tolerance=1e-3)
     starts = [rough, np.zeros(len(exact)), exact / 2, 2 * exact, firm_start(objective, exact)]
     best = _best([run_from(start) for start in starts], scale)
-    for number in range(N_HOPS if objective.penalty.is_active else 0):
+    for number in range(_N_HOPS if objective.penalty.is_active else 0):
         best = _best([best, run_from(_hop(objective, best.x, number))], scale)
     return best
 
@@ -208,14 +203,14 @@ def _finish(
 
 # %% ../../nbs/16_optimizers/03_starts.ipynb #1fa620c0
 SMALL_ROWS = 2000
-SMALL_WEIGHTS = 100
+_SMALL_WEIGHTS = 100
 
 
 def multi_start(objective: LinearObjective, run: Descent, max_iter: int, tolerance: float) -> OptimizeResult:
     """The best result of `run(objective, start, max_iter, tolerance)`, over as many starts as the table can afford."""
     loss = objective.loss
     n_rows, n_weights = objective.design.shape
-    if loss.ranking or loss.convex or n_weights > SMALL_WEIGHTS:
+    if loss.ranking or loss.convex or n_weights > _SMALL_WEIGHTS:
         return few_starts(objective, run, max_iter, tolerance)
     if loss.form != "cost":
         search = many_starts if n_rows <= SMALL_ROWS else few_starts
@@ -230,7 +225,7 @@ def multi_start(objective: LinearObjective, run: Descent, max_iter: int, toleran
 
 
 # %% ../../nbs/16_optimizers/03_starts.ipynb #6c042468
-def stage_sizes(n_rows: int, n_weights: int, favour: float) -> list[int]:
+def _stage_sizes(n_rows: int, n_weights: int, favour: float) -> list[int]:
     """The rows of each subsample that leads up to the answer; none if no rows are to be left out."""
     n_cells = n_rows * n_weights
     size = n_rows if n_cells <= 2**22 else np.clip(50_000, n_rows // 4, n_rows // 2)
@@ -253,13 +248,13 @@ def subsampled_stages(
     """The result on each subsample; none if the table is too small for any to pay."""
     n_rows, n_weights = objective.design.shape
     favour = objective.loss.favour
-    has_stages = stage_sizes(n_rows, n_weights, favour) or suits_32_bits(objective.design)
+    has_stages = _stage_sizes(n_rows, n_weights, favour) or suits_32_bits(objective.design)
     if not (objective.loss.rowwise and has_stages) or max_iter < 40 or n_rows * n_weights <= SMALL_TABLE:
         return []
     subsampler = subsampler_of(objective)
     if subsampler.n_rows * n_weights <= SMALL_TABLE:
         return []
-    sizes = stage_sizes(subsampler.n_rows, n_weights, favour)
+    sizes = _stage_sizes(subsampler.n_rows, n_weights, favour)
     if not sizes:
         all_rows = subsampler.draw(subsampler.n_rows)
         return [search(all_rows, run, max_iter * 3 // 4, max(tolerance, 1e-5) * balance(favour))]
