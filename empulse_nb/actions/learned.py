@@ -20,7 +20,7 @@ from ..costs.table_input import label_array, read_gains
 from ..inference.expected_gains import Gains
 from ..metrics.metric import Metric
 from ..metrics.pricing import as_table
-from ..models.automatic.risk_model import raw_units, with_raw_input
+from ..models.automatic.risk_model import with_raw_input
 from ..models.core.consumer import RemembersCosts, atomic
 from ..plumbing.arrays import Array
 from ..plumbing.docstrings import shared_docs
@@ -148,7 +148,7 @@ class LearnedPolicy(RemembersCosts, Stored, BaseEstimator):
         best = gain.argmax(axis=1)
         self.encoder_ = ColumnEncoder(self.fills_gaps)
         over_first = gain[:, 1:] - gain[:, :1]
-        features = self.encoder_.fit_transform(X, raw_units(as_frame(X), best, groups), over_first)
+        features = self.encoder_.fit_transform(X, independent_units(as_frame(X), best, groups), over_first)
         units = independent_units(features, best, groups) if features.size else None
         self.actions_ = label_array(actions)
         self.n_features_in_ = self.encoder_.n_features_in_

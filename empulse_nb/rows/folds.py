@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import filterfalse
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -60,6 +61,16 @@ def _columns(X: Any) -> Iterator[Any]:
         yield from table.reshape(len(table), -1).T
 
 
+def _names_rows(column: Array) -> bool:
+    """Whether whole numbers or texts differ in every row, as a row number does."""
+    first = column[:50]
+    kind = pd.api.types.infer_dtype(first, skipna=False)
+    could_name = kind in ("integer", "string") or (
+        kind == "floating" and all(map(float.is_integer, first.astype(float)))
+    )
+    return could_name and _value_codes(first).max() == 49 and _value_codes(column).max() == len(column) - 1
+
+
 def _value_codes(column: Any) -> Array:
     """A number for each distinct value, a gap included."""
     try:
@@ -73,7 +84,7 @@ def identical_rows(X: Any) -> tuple[Array, Array]:
     """The positions of the rows that occur more than once, and for each a number that its copies share."""
     rows = np.arange(n_rows(X))
     kind = np.zeros(len(rows), dtype=np.int64)
-    for column in _columns(X):
+    for column in filterfalse(_names_rows, _columns(X)):
         codes = _value_codes(column[rows])
         kind = pd.factorize(kind * len(rows) + codes)[0]
         repeated = np.bincount(kind)[kind] > 1
@@ -89,7 +100,7 @@ def _chance_matches(X: Any, rows: Array) -> Array:
     """How many rows would equal each of these if the columns were independent."""
     n = n_rows(X)
     expected = np.full(len(rows), float(n))
-    for column in _columns(X):
+    for column in filterfalse(_names_rows, _columns(X)):
         codes = _value_codes(column)
         expected *= np.bincount(codes)[codes[rows]] / n
         if expected.max() < 1e-6:
@@ -119,8 +130,8 @@ def find_copies(X: Any, y: Array) -> Array | None:
         return None
     n_kinds = kind.max() + 1
     n_distinct = len(y) - len(rows) + n_kinds
-    few_at_a_time = len(rows) <= 12 * n_kinds
-    if n_distinct < 50 or not (few_at_a_time or _share_their_label(kind, y[rows])):
+    few_at_a_time = n_distinct >= 50 and len(rows) <= 12 * n_kinds
+    if n_distinct < 20 or not (few_at_a_time or _share_their_label(kind, y[rows])):
         return None
     groups = np.arange(len(y))
     groups[rows] = len(y) + kind

@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_sco
 from xgboost import XGBClassifier
 
 from empulse_nb import actions, metrics, models, optimizers, uplift
+from empulse_nb.rows.folds import make_folds
 
 pytestmark = pytest.mark.filterwarnings("error:In many rows of X")
 each = pytest.mark.parametrize
@@ -310,3 +311,19 @@ def test_folds_of_one_table_run_forward_into_a_new_month(name):
     search = GridSearchCV(make(), {"fn_cost": [2]}, cv=folds, error_score="raise").fit(X, Y)
     with pytest.raises(ValueError, match="'month'"):
         search.predict(X.assign(month="Jul"))
+
+
+@each("name", [name for name in READERS | FOREIGN if name != "uplift"])
+def test_a_row_number_beside_copies_of_noise_is_not_refused(name):
+    rng = np.random.default_rng(1)
+    copies = pd.DataFrame(rng.normal(size=(120, 2)).repeat(10, axis=0), columns=["a", "b"])
+    fit(name, copies.assign(row=range(1200)), 1 * (rng.random(120) < 0.4).repeat(10))
+
+
+@each("numbers", [np.arange(400), np.arange(400.0), [f"order {i}" for i in range(400)]])
+def test_copies_behind_a_row_number_stay_in_one_fold(numbers):
+    rng = np.random.default_rng(0)
+    original = np.arange(40).repeat(10)
+    X = pd.DataFrame(rng.normal(size=(40, 5))[original]).assign(row=numbers)
+    for train, test in make_folds(4, X, (rng.random(40) < 0.4)[original]):
+        assert set(original[train]).isdisjoint(original[test])

@@ -316,7 +316,7 @@ def _read_training_table(X: Any, y: Array, groups: Array | None, kept: Array) ->
         table = X if kept.all() else X.take(kept)
     else:
         frame = X if kept.all() else X.iloc[kept]
-        table = TableReader().fit_read(frame, raw_units(frame, y, groups), as_targets(y, y.max() + 1))
+        table = TableReader().fit_read(frame, independent_units(frame, y, groups), as_targets(y, y.max() + 1))
     return table, independent_units(table.values, y, groups)
 
 

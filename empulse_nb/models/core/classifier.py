@@ -38,7 +38,7 @@ from ...rows.values import as_array, as_column, as_weights
 from ...tables.drift import allow_drift
 from ...tables.encoders import ColumnEncoder, NumberEncoder
 from ...tables.identifiers import find_identifiers
-from ...tables.reader import as_frame, describe_numbers, holds_plain_numbers
+from ...tables.reader import as_frame, describe_numbers
 
 # %% auto #0
 __all__ = ["read_target", "check_columns", "read_features", "for_classifier", "CostClassifier"]
@@ -146,9 +146,7 @@ def _counted_rows(X: Any, target: Array, weight: Array | None, groups: Any) -> t
         frame = frame.iloc[weight > 0]
         units = None if units is None else units[weight > 0]
         target = target[weight > 0]
-    if not holds_plain_numbers(frame):  # copies of a row matter only to the counting of levels
-        units = independent_units(frame, target > 0, units)
-    return frame, units, target
+    return frame, independent_units(frame, target > 0, units), target
 
 
 # %% ../../../nbs/17_models/01_core/03_classifier.ipynb #3e0ade27
