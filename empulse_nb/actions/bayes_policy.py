@@ -23,15 +23,14 @@ from ..estimators.copies import HoldsEstimator
 from ..inference.expected_gains import Gains
 from ..metrics.metric import BaseMetric
 from ..metrics.pricing import Pricing, as_table, check_known_beforehand, table_costs
-from ..models.automatic.autocs import SHRINKAGE_DOCS, ClassShares, Shrinkage, safe_shrinkage
+from ..models.automatic.autocs import SHRINKAGE_DOCS
 from ..models.automatic.blending import as_targets
-from ..models.automatic.class_risks import risk_model
-from ..models.automatic.risk_model import AutoRiskClassifier, raw_units
+from ..models.automatic.risk_model import AutoRiskClassifier, raw_units, risk_model
 from ..models.core.classifier import check_columns
 from ..models.core.consumer import CostConsumer, atomic
-from ..models.core.fitting import estimator_keywords
 from ..models.core.guard import Guarded
-from ..models.wrappers.calibration import read_base_rate
+from ..models.core.wrapper import estimator_keywords
+from ..models.wrappers.calibration import ClassShares, Shrinkage, read_base_rate, safe_shrinkage
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import warn
 from ..plumbing.docstrings import shared_docs
@@ -247,7 +246,8 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
             return Guarded(Shrinkage())
         with allow_drift():  # rows without weight may be unlike the others
             proba = self._own_probabilities(X)
-        return safe_shrinkage(proba, y, weight, costs, shares)
+        gain = as_gains(costs.realised(y)) * shares.reweight(y, weight)[:, None]
+        return safe_shrinkage(proba, shares, gain, lambda shrunken: best_actions(as_gains(costs.expected(shrunken))))
 
     def _metric(self) -> Any:
         return as_table(self.loss)

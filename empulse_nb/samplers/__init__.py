@@ -7,8 +7,7 @@ __all__ = ["Sampler", "CostSensitiveSampler", "BiasResampler", "BiasRelabler"]
 
 # %% ../../nbs/18_samplers/00_samplers.ipynb #7b88adc4
 from ..plumbing.docstrings import public_names
-from .cost_sampler import CostSensitiveSampler, Sampler
-from .fairness import BiasRelabler, BiasResampler
+from .cost_sampler import BiasRelabler, BiasResampler, CostSensitiveSampler, Sampler
 
 _all_ = ["Sampler", "CostSensitiveSampler", "BiasResampler", "BiasRelabler"]
 

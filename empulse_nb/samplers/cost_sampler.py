@@ -17,13 +17,23 @@ from ..estimators.copies import HoldsEstimator
 from ..metrics.pricing import Pricing, table_event
 from ..models.core.classifier import check_columns, read_target
 from ..models.core.consumer import UNCHANGED, CostConsumer, atomic, given
-from ..models.wrappers.bias import copy_labels
+from ..models.core.wrapper import fit_clone
+from empulse_nb.models.wrappers.bias import (
+    PARITY_DOCS,
+    Crosstab,
+    Strategy,
+    copy_labels,
+    read_crosstab,
+    relabel,
+    resample,
+)
+from ..models.wrappers.calibration import raw_score
 from ..plumbing.arrays import Array
 from ..plumbing.checks import as_random_state, check_choice, check_number, warn
 from ..plumbing.docstrings import shared_docs
 from ..plumbing.storage import Stored
 from ..rows.folds import read_groups
-from ..rows.frames import n_rows, select_rows
+from ..rows.frames import lined_up, n_rows, select_rows
 from ..rows.labels import UnnamedEventError, two_labels
 from ..rows.values import as_weights
 
@@ -35,7 +45,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 # %% auto #0
-__all__ = ["Sampler", "CostSensitiveSampler"]
+__all__ = ["Sampler", "CostSensitiveSampler", "BiasResampler", "BiasRelabler"]
 
 
 # %% ../../nbs/18_samplers/01_cost_sampler.ipynb #9430bea5
@@ -241,3 +251,160 @@ class CostSensitiveSampler(Sampler, CostConsumer):
         if not 0 < np.count_nonzero(gain[rows] > 0) < len(rows):
             warn("The sample holds one class only. Give costs for both kinds of mistake.")
         return self._fit_resample(X, _cheaper_labels(y, events, gain), rows)
+
+
+# %% ../../nbs/18_samplers/01_cost_sampler.ipynb #b13bfee6
+def _crosstab(sampler: Any, X: Any, y: ArrayLike, feature: ArrayLike | None) -> Crosstab | None:
+    if feature is None:
+        warn(
+            "No sensitive_feature was given, so nothing is evened out. In a pipeline, call sklearn.set_config("
+            "enable_metadata_routing=True) and set_fit_resample_request(sensitive_feature=True) on the sampler."
+        )
+    events = sampler._read_events(X, y, sampler.pos_label, lambda: callable(sampler.strategy))
+    return read_crosstab(events, feature, sampler.transform_feature, sampler.strategy)
+
+
+# %% ../../nbs/18_samplers/01_cost_sampler.ipynb #3723bcef
+@shared_docs(**PARITY_DOCS)
+class BiasResampler(Sampler):
+    """Drop and repeat rows so that two groups have the same event rate.
+
+    Parameters
+    ----------
+    %(resampling)s
+    %(transform_feature)s
+    %(random_state)s
+    %(pos_label)s
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray
+        The position in X of each sampled row.
+    classes_ : ndarray of shape (2,)
+        The two labels, sorted.
+
+    Examples
+    --------
+    >>> from empulse_nb.samplers import BiasResampler
+    >>> X = [[row] for row in range(8)]
+    >>> y = [1, 0, 0, 0, 1, 1, 1, 0]
+    >>> BiasResampler(random_state=0).fit_resample(X, y, sensitive_feature=list("aaaabbbb"))[1]
+    [1, 1, 0, 0, 1, 1, 0, 0]
+    """
+
+    def __init__(
+        self,
+        *,
+        strategy: Strategy = "statistical parity",
+        transform_feature: Callable[[Array], Any] | None = None,
+        random_state: Any = None,
+        pos_label: Any = None,
+    ) -> None:
+        self.strategy = strategy
+        self.transform_feature = transform_feature
+        self.random_state = random_state
+        self.pos_label = pos_label
+
+    @atomic
+    @lined_up
+    def fit_resample(
+        self, X: Any, y: ArrayLike, *, sensitive_feature: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> tuple[Any, Any]:
+        """Draw the sample.
+
+        Parameters
+        ----------
+        %(X)s
+        %(y)s
+        %(sensitive_feature)s
+        %(groups)s
+
+        Returns
+        -------
+        X, y : array-like
+            The sampled features and labels, in the containers that they came in.
+        """
+        crosstab = _crosstab(self, X, y, sensitive_feature)
+        if crosstab is None:
+            return self._fit_resample(X, y, np.arange(n_rows(X)))
+        rows = resample(crosstab, self.strategy, self.random_state, read_groups(groups, n_rows(X)))
+        return self._fit_resample(X, y, rows)
+
+
+# %% ../../nbs/18_samplers/01_cost_sampler.ipynb #aa409e44
+@shared_docs(**PARITY_DOCS)
+class BiasRelabler(Sampler):
+    """Flip the least convincing labels until two groups have the same event rate.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Ranks the rows. It needs `predict_proba` or `decision_function`.
+    %(relabeling)s
+    %(transform_feature)s
+    %(pos_label)s
+
+    Attributes
+    ----------
+    estimator_ : classifier or None
+        The fitted copy of the estimator, if there was anything to even out.
+    classes_ : ndarray of shape (2,)
+        The two labels, sorted.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from empulse_nb.samplers import BiasRelabler
+    >>> X = [[row] for row in range(8)]
+    >>> y = [0, 0, 0, 1, 0, 1, 1, 1]
+    >>> BiasRelabler(LogisticRegression()).fit_resample(X, y, sensitive_feature=list("aaaabbbb"))[1]
+    [0, 0, 1, 1, 0, 0, 1, 1]
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        strategy: Strategy = "statistical parity",
+        transform_feature: Callable[[Array], Any] | None = None,
+        pos_label: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.strategy = strategy
+        self.transform_feature = transform_feature
+        self.pos_label = pos_label
+
+    @atomic
+    @lined_up
+    def fit_resample(
+        self, X: Any, y: ArrayLike, *, sensitive_feature: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> tuple[Any, Any]:
+        """Rank the rows, and flip their labels.
+
+        Parameters
+        ----------
+        %(X)s
+        %(y)s
+        %(sensitive_feature)s
+        %(groups)s
+
+        Returns
+        -------
+        X, y : array-like
+            X itself, and the new labels in the container that they came in.
+        """
+        crosstab = _crosstab(self, X, y, sensitive_feature)
+        self.estimator_ = None
+        if crosstab is None:
+            return X, y
+        event_is_second = self.classes_[1] == self.pos_label_
+        labels = self.classes_[crosstab.y if event_is_second else 1 - crosstab.y]
+        params = {"groups": read_groups(groups, len(labels))}
+        self.estimator_ = fit_clone(self.estimator, X, labels, params, self.pos_label, self.classes_)
+        score = raw_score(self.estimator_, X)
+        return X, relabel(y, crosstab, self.strategy, score if event_is_second else -score)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.sampler_tags.sample_indices = False
+        return tags

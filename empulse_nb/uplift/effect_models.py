@@ -12,7 +12,7 @@ from scipy.optimize import nnls
 from scipy.special import expit, logsumexp, softmax
 
 from ..models.automatic.members import Member
-from ..models.core.fitting import fit_clone
+from ..models.core.wrapper import fit_clone
 from ..plumbing.arrays import Array
 from ..plumbing.storage import Stored
 from ..rows.frames import select_rows

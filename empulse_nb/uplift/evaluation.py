@@ -20,7 +20,7 @@ from ..estimators.view import View, parts, settings_of
 from ..inference.bootstrap import money_interval
 from ..inference.ledger import named_actions
 from ..metrics.pricing import Pricing
-from ..models.core.fitting import cut_keywords
+from ..models.core.wrapper import cut_keywords
 from ..models.tools.trials import Limits, Trial, read_limits
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import as_generator, check_number

@@ -6,22 +6,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ...costs.cost_table import TableCosts, as_gains, best_actions
 from ...inference.intervals import decision_intervals
 from ...metrics.pricing import Pricing, check_known_beforehand
 from .risk_model import AUTO_DOCS, AutoRiskClassifier, HeldOut, with_raw_input
 from ..core.classifier import CostClassifier
 from ..core.consumer import UNCHANGED, given
-from ..core.guard import Guarded, guard
-from ..wrappers.calibration import read_base_rate, shift_probabilities
+from ..core.guard import Guarded
+from ..wrappers.calibration import ClassShares, Shrinkage, read_base_rate, safe_shrinkage
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
@@ -30,44 +28,7 @@ from ...tables.drift import allow_drift
 from ...tables.reader import as_frame
 
 # %% auto #0
-__all__ = [
-    "FACTORS",
-    "SHRINKAGE_DOCS",
-    "CLEAR_SAVINGS",
-    "ClassShares",
-    "money_table",
-    "Shrinkage",
-    "safe_shrinkage",
-    "AutoCSClassifier",
-]
-
-
-# %% ../../../nbs/17_models/07_automatic/06_autocs.ipynb #37bb5f08
-class ClassShares(NamedTuple):
-    """The share of each class in training, and among live rows if the user has given that."""
-
-    trained: Array
-    live: Array | None = None
-
-    @property
-    def current(self) -> Array:
-        """The shares that the risks refer to."""
-        return self.trained if self.live is None else self.live
-
-    def shift(self, proba: Array) -> Array:
-        """Probabilities that were learned at the trained shares, for the live ones."""
-        if self.live is None:
-            return proba
-        seen = self.trained > 0
-        shifted = np.tile(self.live, (len(proba), 1))
-        among_seen = shift_probabilities(proba[:, seen], self.trained[seen], self.live[seen])
-        shifted[:, seen] = self.live[seen].sum() * among_seen
-        return shifted
-
-    def reweight(self, y: Array, weight: Array | None) -> Array:
-        """Weights that give training rows of the numbered classes `y` the live shares."""
-        weight = np.ones(len(y)) if weight is None else weight
-        return weight if self.live is None else weight * self.live[y] / self.trained[y]
+__all__ = ["SHRINKAGE_DOCS", "CLEAR_SAVINGS", "money_table", "AutoCSClassifier"]
 
 
 # %% ../../../nbs/17_models/07_automatic/06_autocs.ipynb #195c298a
@@ -81,40 +42,6 @@ def money_table(held_out: HeldOut, loss: Loss, event: int, shares: ClassShares) 
     decisions = {name: costs.acts(shares.shift(proba)[:, event]) for name, proba in held_out.probabilities.items()}
     board = decision_intervals(events, decisions, sample_weight=weight, groups=held_out.units, **costs.keywords)
     return board.sort_values("profit", ascending=False, kind="stable")
-
-
-# %% ../../../nbs/17_models/07_automatic/06_autocs.ipynb #f7590a43
-class Shrinkage(NamedTuple):
-    """Keeps the share `factor` of each probability, and gives the rest to those of the `centre`."""
-
-    factor: float = 1.0
-    centre: Array | None = None
-    found_at: Any = None  # the shares of the classes at which it was needed
-
-    def apply(self, proba: Array, shares: ClassShares) -> Array:
-        """The shrunken probabilities, with a column for each class."""
-        if self.centre is None or not np.allclose(shares.current, self.found_at, atol=0):
-            return proba
-        return self.factor * proba + (1 - self.factor) * self.centre
-
-
-# %% ../../../nbs/17_models/07_automatic/06_autocs.ipynb #581c5706
-FACTORS = (*expit(np.linspace(7, -7, 29)).tolist(), 0.0)  # close together at both ends, where small steps suffice
-
-
-def safe_shrinkage(proba: Array, y: Array, weight: Array | None, costs: TableCosts, shares: ClassShares) -> Guarded:
-    """The mildest `Shrinkage` whose Bayes decisions do not lose to one action on these rows of numbered outcomes."""
-    proba = shares.shift(proba)
-    gain = as_gains(costs.realised(y)) * shares.reweight(y, weight)[:, None]
-
-    def decide(shrinkage: Shrinkage) -> Array:
-        return best_actions(as_gains(costs.expected(shrinkage.apply(proba, shares))))
-
-    base = shares.current
-    milder_first = [Shrinkage(factor, base, base) for factor in FACTORS]
-    certainties = np.eye(len(base))
-    milder_first += [Shrinkage(factor, certain, base) for factor in FACTORS for certain in certainties]
-    return guard(gain, decide, Shrinkage(), (Guarded(each, "shrinkage") for each in milder_first))
 
 
 # %% ../../../nbs/17_models/07_automatic/06_autocs.ipynb #a50a0e1f
@@ -251,9 +178,9 @@ class AutoCSClassifier(CostClassifier):
     def _guard(self, X: Any, loss: Loss) -> Guarded:
         with allow_drift():  # rows without weight may be unlike the others
             proba = self.risk_model_.predict_proba(X)
-        y = np.where(loss.y, self._event_index, 1 - self._event_index)
-        cells = loss.costs.cells if self._event_index else loss.costs.cells[::-1]  # in the order of classes_
-        return safe_shrinkage(proba, y, loss.weight, TableCosts(cells), self._class_shares())
+        shares = self._class_shares()
+        gain = shares.reweight(np.where(loss.y, self._event_index, 1 - self._event_index), loss.weighted_gain)
+        return safe_shrinkage(proba, shares, gain, lambda shrunken: loss.costs.acts(shrunken[:, self._event_index]))
 
     @lined_up
     def predict(

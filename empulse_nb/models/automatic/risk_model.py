@@ -14,22 +14,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
+from ...estimators.copies import fresh_copy
 from .blending import as_margins, as_targets, class_probabilities, log_losses, stack
 from .features import Encoder, Labels
 from .members import CANDIDATES, Member, Stage, Task, best_stage, subsample
 from ..core.consumer import atomic
-from ..wrappers.calibration import read_base_rate, shift_probabilities
+from ..wrappers.calibrated import CalibratedClasses, read_classes_to_fit
+from ..wrappers.calibration import ClassShares, read_base_rate
 from ...plumbing.arrays import Array, blocks, count_threads, in_threads
 from ...plumbing.checks import as_random_state, check_choice, suggest
 from ...plumbing.docstrings import shared_docs
 from ...plumbing.storage import Stored
 from ...rows.folds import Fold, independent_units, make_folds, read_groups, stratified_folds
 from ...rows.frames import lined_up
-from ...rows.labels import UnnamedEventError, default_event, read_classes
-from ...rows.values import as_weights, effective_sample_size
+from ...rows.labels import UnnamedEventError, default_event
+from ...rows.values import effective_sample_size
 from ...tables.identifiers import numbers_identify
 from ...tables.reader import Table, TableReader, as_frame
 
@@ -42,11 +44,11 @@ __all__ = [
     "Ensemble",
     "Settings",
     "fit_ensemble",
-    "read_classes_to_fit",
     "raw_units",
     "HeldOut",
     "with_raw_input",
     "AutoRiskClassifier",
+    "risk_model",
 ]
 
 
@@ -198,25 +200,6 @@ def fit_ensemble(
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #bcce718f
-def read_classes_to_fit(y: Any, n: int, sample_weight: Any) -> tuple[Array, Array, Array]:
-    """Return each training row's position among the sorted labels, those labels, and the weights."""
-    if y is None:
-        raise ValueError("This model requires y to be passed, but the target y is None. Pass the labels.")
-    y = np.asarray(y)
-    codes, classes = read_classes(y if y.ndim == 1 else column_or_1d(y, warn=True), n)
-    if classes.dtype.kind == "f" and not (np.isfinite(classes).all() and (classes == classes.round()).all()):
-        raise ValueError("Unknown label type: y is continuous or infinite. Pass the class of each row.")
-    if len(classes) < 2:
-        raise ValueError("y holds one class only. Pass rows of at least two classes.")
-    if len(classes) > 100:
-        raise ValueError(f"y holds {len(classes)} classes, and may be an amount or an identifier. Pass at most 100.")
-    weight = as_weights(sample_weight, n)
-    weight = np.ones(n) if weight is None else weight
-    if not np.bincount(codes, weight).all():
-        raise ValueError("sample_weight is zero for all rows of one class. Give weight to rows of every class.")
-    return codes, classes, weight
-
-
 def _find_event(classes: Array, pos_label: Any) -> Any:
     """The event's label, or None if nothing names it."""
     labels = classes.tolist()
@@ -561,7 +544,7 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         if self.base_rate is None:
             return proba
         live = read_base_rate(self.base_rate, self.classes_, self.pos_label_)
-        return shift_probabilities(proba, self.class_shares_, live)
+        return ClassShares(self.class_shares_, live).shift(proba)
 
     def predict_risk(self, X: Any) -> Array:
         """Give the calibrated probability of the event, which may be multiplied by money.
@@ -610,3 +593,13 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         return with_raw_input(super().__sklearn_tags__())
+
+
+# %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #13a43d07
+def risk_model(estimator: Any, cv: Any = None, random_state: Any = None, pos_label: Any = None) -> Any:
+    """An unfitted model of calibrated class probabilities: the automatic one, or `estimator` with a calibration."""
+    settings = {"cv": cv, "random_state": random_state, "pos_label": pos_label}
+    if estimator is not None and not isinstance(estimator, AutoRiskClassifier):
+        return CalibratedClasses(estimator, **settings)
+    automatic = AutoRiskClassifier() if estimator is None else fresh_copy(estimator)
+    return automatic.set_params(**{name: value for name, value in settings.items() if value is not None})

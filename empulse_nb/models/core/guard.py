@@ -19,11 +19,7 @@ from ...rows.folds import stratified_folds
 
 # %% auto #0
 __all__ = [
-    "CHI_SQUARE_OF_LUCK",
-    "CLEAR_LEAD",
     "Refit",
-    "FEWEST_UNITS",
-    "FORGIVEN",
     "Guarded",
     "loses_to_blanket",
     "guard",
@@ -110,8 +106,8 @@ def _survives(loss: Loss, acts: Array, chi_square: float, units: Array | None) -
 
 
 # %% ../../../nbs/17_models/01_core/02_guard.ipynb #a552c448
-CHI_SQUARE_OF_LUCK = 8  # what a search over one free parameter reaches on noise
-CLEAR_LEAD = 0.4  # as a share of the advantage of perfect decisions
+_CHI_SQUARE_OF_LUCK = 8  # what a search over one free parameter reaches on noise
+_CLEAR_LEAD = 0.4  # as a share of the advantage of perfect decisions
 
 
 def lead_is_luck(
@@ -121,15 +117,15 @@ def lead_is_luck(
 
     `caution` multiplies the estimated optimism. `units` numbers the groups of rows that share their luck.
     """
-    if _advantage(loss, acts) >= CLEAR_LEAD * _advantage(loss, loss.gain > 0):
+    if _advantage(loss, acts) >= _CLEAR_LEAD * _advantage(loss, loss.gain > 0):
         return False
-    return not _survives(loss, acts, caution * CHI_SQUARE_OF_LUCK * math.sqrt(n_parameters), units)
+    return not _survives(loss, acts, caution * _CHI_SQUARE_OF_LUCK * math.sqrt(n_parameters), units)
 
 
 # %% ../../../nbs/17_models/01_core/02_guard.ipynb #dfa6b2b9
 Refit = Callable[[Array, Array], Array]  # from the positions of training and held-out rows to the latter's decisions
-FEWEST_UNITS = 20  # two thirds of fewer would say nothing about a fit on all
-FORGIVEN = 1 / 8  # of the loss from departing at random
+_FEWEST_UNITS = 20  # two thirds of fewer would say nothing about a fit on all
+_FORGIVEN = 1 / 8  # of the loss from departing at random
 
 
 def loses_when_held_out(gain: Array, decide: Refit, units: Array | None = None) -> bool:
@@ -140,7 +136,7 @@ def loses_when_held_out(gain: Array, decide: Refit, units: Array | None = None) 
     stake = np.ptp(gain, axis=1)
     unit_sizes = np.bincount(units, stake > 0)
     n_units = np.count_nonzero(unit_sizes)
-    if n_units < FEWEST_UNITS:
+    if n_units < _FEWEST_UNITS:
         return False
     blanket = gain.sum(axis=0).argmax()
     advantage = gain - gain[:, [blanket]]
@@ -150,7 +146,7 @@ def loses_when_held_out(gain: Array, decide: Refit, units: Array | None = None) 
         decisions = decide(train, test).astype(int)
         share = 1 / (n_units * unit_sizes[units[test]])  # each row's share of all the units
         at_random = share @ advantage.sum(axis=0)[decisions]
-        total += advantage[test, decisions].sum() - FORGIVEN * at_random
+        total += advantage[test, decisions].sum() - _FORGIVEN * at_random
         share_departing += share @ (decisions != blanket)
         if total**2 > 4 * share_departing * np.square(np.bincount(units, stake)).sum():
             break

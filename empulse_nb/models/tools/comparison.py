@@ -20,8 +20,7 @@ from ...decisions import decision_intervals
 from ...estimators.view import View
 from ...metrics.pricing import Pricing, check_known_beforehand, read_loss, table_event
 from ..automatic.autocs import AutoCSClassifier
-from ..automatic.class_risks import risk_model
-from ..automatic.risk_model import AutoRiskClassifier
+from ..automatic.risk_model import AutoRiskClassifier, risk_model
 from ..core.classifier import read_target
 from .trials import Limits, Prices, Trial, by_name, enter, held_out_preferences, read_limits
 from ..wrappers.decision_rules import CSThresholdClassifier

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import additive_terms
 from ...estimators.view import View, comes_from
-from ..core.fitting import sorted_columns
+from ..core.wrapper import sorted_columns
 from ...plumbing.arrays import Array, blocks
 from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs

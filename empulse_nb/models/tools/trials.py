@@ -23,8 +23,14 @@ from ...inference.expected_gains import expected_gains, gains_from_risks
 from ...metrics.named import expected_cost_loss
 from ...metrics.pricing import Pricing, as_metric, as_table, read_loss, table_costs
 from ..core.consumer import CostConsumer
-from ..core.fitting import cut_keywords, fit_clone, predict_with, takes_sensitive_feature
-from ..core.wrapper import CostInheritor, takes_costs
+from empulse_nb.models.core.wrapper import (
+    CostInheritor,
+    cut_keywords,
+    fit_clone,
+    predict_with,
+    takes_costs,
+    takes_sensitive_feature,
+)
 from ..wrappers.calibration import log_odds
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import as_generator

@@ -22,9 +22,8 @@ from ...metrics.expected_cost import loss_from_gains
 from ...metrics.pricing import Pricing
 from ..core.classifier import CostClassifier
 from ..core.consumer import CostConsumer
-from ..core.fitting import fit_clone
 from ..core.guard import safe_cut
-from ..core.wrapper import CostInheritor, takes_costs
+from ..core.wrapper import CostInheritor, fit_clone, takes_costs
 from empulse_nb.models.trees.bagging import (
     Resampler,
     as_votes,

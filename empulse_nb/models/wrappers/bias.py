@@ -16,8 +16,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ...estimators.view import View
 from ..core.consumer import atomic
-from ..core.fitting import cut_keywords
-from ..core.wrapper import TrainingWrapper, takes_costs
+from ..core.wrapper import TrainingWrapper, cut_keywords, takes_costs
 from .calibration import raw_score
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import as_random_state, check_choice, check_number, warn

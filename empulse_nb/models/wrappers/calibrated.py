@@ -16,51 +16,53 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.isotonic import IsotonicRegression
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ...costs.gain import Costs
 from ...estimators.contributions import additive_terms
-from ...estimators.copies import fresh_copy
+from ...estimators.copies import HoldsEstimator, fresh_copy
 from ...estimators.view import View, comes_from
 from ...metrics.pricing import Pricing
 from ...metrics.strategy import Capability
 from ..core.consumer import UNCHANGED, atomic, given
-from ..core.fitting import cut_keywords, estimator_keywords, fit_clone, sorted_columns
-from ..core.wrapper import CostWrapper, takes_costs
+from empulse_nb.models.core.wrapper import (
+    CostWrapper,
+    cut_keywords,
+    estimator_keywords,
+    fit_clone,
+    in_layout,
+    layout_for,
+    takes_costs,
+)
 from empulse_nb.models.wrappers.calibration import (
     Calibrated,
+    ClassShares,
     Platt,
+    Shrinkage,
+    TemperatureScaling,
     choose_floor,
     floored_logit,
     log_odds,
+    raw_probabilities,
     raw_score,
     read_base_rate,
-    shift_probabilities,
 )
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import UnsupportedError, check_choice, warn
 from ...plumbing.docstrings import shared_docs
+from ...plumbing.storage import Stored
 from ...rows.folds import make_folds, read_groups
 from ...rows.frames import column_names, is_frame, lined_up, n_rows, select_rows, to_pandas
-from ...rows.values import as_probabilities
+from ...rows.labels import read_classes
+from ...rows.values import as_probabilities, as_weights
 from ...tables.drift import allow_drift
 
 # %% auto #0
-__all__ = [
-    "ENOUGH_TO_CALIBRATE",
-    "RULE_DOCS",
-    "native_booster",
-    "TrainedBooster",
-    "check_trained_columns",
-    "check_classifier",
-    "CrossFit",
-    "calibrate",
-    "DecisionRule",
-]
+__all__ = ["RULE_DOCS", "TrainedBooster", "CrossFit", "DecisionRule", "read_classes_to_fit", "CalibratedClasses"]
 
 
 # %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #19c404a8
-def native_booster(estimator: Any) -> Any:
+def _native_booster(estimator: Any) -> Any:
     """The native booster that `estimator` is, frozen or not. None for anything else."""
     view = View(estimator)
     is_booster = comes_from(view.step, "xgboost") or comes_from(view.step, "lightgbm")
@@ -119,7 +121,7 @@ class TrainedBooster(ClassifierMixin, BaseEstimator):
 
 
 # %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #e2eab386
-def check_trained_columns(model: Any, X: Any) -> None:
+def _check_trained_columns(model: Any, X: Any) -> None:
     """Refuse a table whose column names are not those that a trained LightGBM model knows, in its order."""
     if not comes_from(model, "lightgbm") or not is_frame(X):
         return
@@ -139,13 +141,13 @@ def _is_fitted(estimator: Any) -> bool:
     return True
 
 
-def check_classifier(estimator: Any, X: Any, classes: Array) -> None:
+def _check_classifier(estimator: Any, X: Any, classes: Array) -> None:
     """Refuse an estimator that cannot score the rows of `X` for these sorted `classes`."""
     view = View(estimator)
     step = view.step
-    is_native = native_booster(estimator) is not None
+    is_native = _native_booster(estimator) is not None
     if (is_native or view.is_frozen) and not view.earlier_steps:
-        check_trained_columns(step, X)
+        _check_trained_columns(step, X)
     if is_native:
         return
     if not hasattr(step, "predict_proba") and not hasattr(step, "decision_function"):
@@ -162,7 +164,7 @@ def check_classifier(estimator: Any, X: Any, classes: Array) -> None:
 
 
 # %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #128d9ad7
-ENOUGH_TO_CALIBRATE = 2000  # held-out rows of each class
+_ENOUGH_TO_CALIBRATE = 2000  # held-out rows of each class
 
 
 class CrossFit:
@@ -219,7 +221,7 @@ class CrossFit:
                 scores.append(score(model, select_rows(self.X, unseen)))
             rows = np.append(rows, unseen)
             counts = np.unique(codes[rows], return_counts=True)[1]
-            if may_stop and len(counts) > 1 and counts.min() >= ENOUGH_TO_CALIBRATE:
+            if may_stop and len(counts) > 1 and counts.min() >= _ENOUGH_TO_CALIBRATE:
                 break
         if np.ptp(codes[rows]) == 0:
             raise ValueError("cv holds out one class only, which cannot calibrate. Pass folds that hold out both.")
@@ -227,7 +229,7 @@ class CrossFit:
 
 
 # %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #519bc42b
-def calibrate(model: Any, score: Array, y: Array, weight: Array | None, method: str) -> tuple[Calibrated, Array]:
+def _calibrate(model: Any, score: Array, y: Array, weight: Array | None, method: str) -> tuple[Calibrated, Array]:
     """The model behind a curve from its held-out raw `score` to the boolean `y`, and that curve at those scores."""
     floor = 1e-15
     if not hasattr(model, "decision_function"):
@@ -260,15 +262,16 @@ RULE_DOCS = {
 }
 
 
-# %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #61dec26a
+# %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #244ee589
 @shared_docs()
 class DecisionRule(CostWrapper):
     """A classifier, its calibration, and a decision that follows from the costs."""
 
     cost_methods: ClassVar[tuple[str, ...]] = ("fit", "score", "predict")
-    class_shares_: Array | None  # the weighted share of each class in training
+    class_shares_: Array  # the weighted share of each class in training; None in the oldest stored models
     decided_for_: list[float] | None  # the live share of each class, if `base_rate` gave one to `fit`
     decision_: float | None  # the threshold or the rate, if one number describes the rule
+    _shrinkage = Shrinkage()
 
     def __init__(
         self,
@@ -304,6 +307,12 @@ class DecisionRule(CostWrapper):
     def _acts(self, X: Any, call: Parameters) -> Array:
         """Whether to act on each of the checked rows."""
         raise NotImplementedError
+
+    @property
+    def shrinkage_(self) -> float:
+        """1, or if `fallback_` is "shrinkage", the share of itself that each risk keeps until `base_rate` changes."""
+        check_is_fitted(self)
+        return self._shrinkage.factor
 
     # Training
 
@@ -347,9 +356,10 @@ class DecisionRule(CostWrapper):
         own = {name: value for name, value in loss_params.items() if name not in params}
         call = given(own, tp_cost, tn_cost, fn_cost, fp_cost)
         X, events, weight, costs = self._read_training(X, y, sample_weight, call, groups)
-        check_classifier(self.estimator, X, self.classes_)
+        _check_classifier(self.estimator, X, self.classes_)
         self.constant_ = None
         self.decision_ = None
+        self._shrinkage = Shrinkage()
         if takes_costs(self.estimator):
             taken = View(self.estimator).cost_step._metric().signature.names
             params |= {name: value for name, value in costs.items() if name in taken}
@@ -359,7 +369,7 @@ class DecisionRule(CostWrapper):
 
     def _classifier(self) -> Any:
         """The estimator, with a native booster made into a frozen classifier."""
-        booster = native_booster(self.estimator)
+        booster = _native_booster(self.estimator)
         if booster is None:
             return self.estimator
         scored = 1 if self.classes_.tolist() == [0, 1] else self._event_index
@@ -378,13 +388,12 @@ class DecisionRule(CostWrapper):
             rows, score = fitted.held_out(raw_score, self.cv, self.random_state, may_stop)
             is_second = events[rows] == self._event_index
             weight = None if fitted.weight is None else fitted.weight[rows]
-            self.estimator_, second = calibrate(fitted.model, score, is_second, weight, self.calibrator)
-            score = second if self._event_index else 1 - second
-        elif learns_cut:
-            rows, score = fitted.held_out(self._event_score, self.cv, self.random_state, may_stop=False)
-        else:
-            return np.zeros(0, dtype=np.intp), np.zeros(0)
-        return rows, self._shifted(score, self.decided_for_)
+            self.estimator_, second = _calibrate(fitted.model, score, is_second, weight, self.calibrator)
+            proba = self._shares(self.decided_for_).shift(np.column_stack((1 - second, second)))
+            return rows, proba[:, self._event_index]
+        if learns_cut:
+            return fitted.held_out(self._event_score, self.cv, self.random_state, may_stop=False)
+        return np.zeros(0, dtype=np.intp), np.zeros(0)
 
     def _distortion(self) -> str | None:
         """What shifts the uncalibrated probabilities. A search shows that only once it has chosen."""
@@ -412,35 +421,31 @@ class DecisionRule(CostWrapper):
         event = None if self.event_assumed_ else self.pos_label_
         return read_base_rate(self.base_rate, self.classes_, event).tolist()
 
+    def _shares(self, live: list[float] | None) -> ClassShares:
+        return ClassShares(self.class_shares_, None if live is None else np.array(live))
+
     def _live_weight(self, events: Array, weight: Array | None) -> Array | None:
         """Row weights under which the classes have their live shares."""
-        if self.decided_for_ is None:
-            return weight
-        factor = (np.array(self.decided_for_) / self.class_shares_)[(events == self._event_index).astype(np.intp)]
-        return factor if weight is None else factor * weight
+        codes = (events == self._event_index).astype(np.intp)
+        return weight if self.decided_for_ is None else self._shares(self.decided_for_).reweight(codes, weight)
 
-    def _shifted(self, score: Array, live: list[float] | None) -> Array:
-        """Risks of the event at the shares of training, corrected for the `live` shares."""
-        if live is None or self.class_shares_ is None:
-            return score
-        proba = np.column_stack((1 - score, score) if self._event_index else (score, 1 - score))
-        return shift_probabilities(proba, self.class_shares_, np.array(live))[:, self._event_index]
+    def _probabilities(self, model: Any, X: Any, live: list[float] | None) -> Array:
+        """The model's probability of each class, corrected for the `live` shares and by any shrinkage."""
+        proba = raw_probabilities(model, X)
+        as_probabilities(proba[:, self._event_index], "The estimator's predict_proba")
+        shares = self._shares(live)
+        return self._shrinkage.apply(shares.shift(proba), shares)
 
     def _event_score(self, model: Any, X: Any) -> Array:
-        """The model's probability of the event, or its margin for the event if it has no probabilities."""
+        """The event's probability at the base rate that `fit` decided for, or its margin if the model gives none."""
         if not hasattr(model, "predict_proba"):
             return log_odds(model, X) if self._event_index else -log_odds(model, X)
-        proba = sorted_columns(model, np.asarray(model.predict_proba(X), dtype=float))
-        return as_probabilities(proba[:, self._event_index], "The estimator's predict_proba")
-
-    def _score_as_fitted(self, X: Any) -> Array:
-        """The score of the event, at the base rate that `fit` decided for."""
-        return self._shifted(self._event_score(self.estimator_, X), self.decided_for_)
+        return self._probabilities(model, X, self.decided_for_)[:, self._event_index]
 
     def _offers(self, method: str) -> bool:
         if self.calibrator is not None:
             return True
-        has_proba = native_booster(self.estimator) is not None or hasattr(self.estimator, "predict_proba")
+        has_proba = _native_booster(self.estimator) is not None or hasattr(self.estimator, "predict_proba")
         if method == "predict_risk":
             return has_proba and self._distortion() is None
         return has_proba or super()._offers(method)
@@ -450,9 +455,7 @@ class DecisionRule(CostWrapper):
         live = self._live_shares()
         if method == "decision_function" and live is None and hasattr(self.estimator_, method):
             return self.estimator_.decision_function(X)
-        proba = sorted_columns(self.estimator_, np.asarray(self.estimator_.predict_proba(X), dtype=float))
-        if live is not None and self.class_shares_ is not None:
-            proba = shift_probabilities(proba, self.class_shares_, np.array(live))
+        proba = self._probabilities(self.estimator_, X, live)
         if method == "predict_risk":
             return proba[:, self._event_index]
         if method == "decision_function":
@@ -462,7 +465,7 @@ class DecisionRule(CostWrapper):
 
     @available_if(lambda self: self._offers("predict_proba"))
     def predict_proba(self, X: Any) -> Array:
-        """Give the calibrated probability of each class, which does not depend on the costs.
+        """Give the calibrated probability of each class. Costs play no part in it, except through `shrinkage_`.
 
         With `calibrator=None` it is the estimator's own. Either is corrected for `base_rate`.
 
@@ -488,7 +491,7 @@ class DecisionRule(CostWrapper):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The log-odds. They do not depend on the costs, so `predict` does not change at 0.
+            The log-odds. The costs set the threshold, so `predict` does not change at 0.
         """
         return self._ask("decision_function", X)
 
@@ -521,7 +524,7 @@ class DecisionRule(CostWrapper):
 
     def _risks_and_costs(self, X: Any, call: Parameters) -> tuple[Array, Costs]:
         """What the Bayes rule needs of new rows."""
-        risk = self._shifted(self._event_score(self.estimator_, X), self._live_shares())
+        risk = self._probabilities(self.estimator_, X, self._live_shares())[:, self._event_index]
         return risk, self.loss_.costs(self._recall(call, len(risk), "predict"), len(risk))
 
     @lined_up
@@ -555,3 +558,77 @@ class DecisionRule(CostWrapper):
         if self.constant_ and not call:
             return self._labels(np.full(n_rows(X), self.constant_ > 0))
         return self._labels(self._acts(X, call))
+
+
+# %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #44dde6e7
+def read_classes_to_fit(y: Any, n: int, sample_weight: Any) -> tuple[Array, Array, Array]:
+    """Return each training row's position among the sorted labels, those labels, and the weights."""
+    if y is None:
+        raise ValueError("This model requires y to be passed, but the target y is None. Pass the labels.")
+    y = np.asarray(y)
+    codes, classes = read_classes(y if y.ndim == 1 else column_or_1d(y, warn=True), n)
+    if classes.dtype.kind == "f" and not (np.isfinite(classes).all() and (classes == classes.round()).all()):
+        raise ValueError("Unknown label type: y is continuous or infinite. Pass the class of each row.")
+    if len(classes) < 2:
+        raise ValueError("y holds one class only. Pass rows of at least two classes.")
+    if len(classes) > 100:
+        raise ValueError(f"y holds {len(classes)} classes, and may be an amount or an identifier. Pass at most 100.")
+    weight = as_weights(sample_weight, n)
+    weight = np.ones(n) if weight is None else weight
+    if not np.bincount(codes, weight).all():
+        raise ValueError("sample_weight is zero for all rows of one class. Give weight to rows of every class.")
+    return codes, classes, weight
+
+
+# %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #45d50c04
+def _known_classes(estimator: Any, found: Array) -> Array:
+    """The sorted labels that the estimator will know, given those `found` in y."""
+    if _native_booster(estimator) is not None:
+        raise TypeError(
+            "estimator is a native booster, which does not know its labels. Pass an XGBClassifier or LGBMClassifier, "
+            "as FrozenEstimator(model) if it is trained."
+        )
+    view = View(estimator)
+    if not view.is_frozen or not hasattr(view.step, "classes_"):
+        return found
+    known = np.sort(view.step.classes_)
+    return known if set(found.tolist()) <= set(known.tolist()) else found
+
+
+# %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #37007592
+class CalibratedClasses(HoldsEstimator, Stored, ClassifierMixin, BaseEstimator):
+    """Any classifier of two or more classes, with temperature scaling learned on held-out rows."""
+
+    def __init__(self, estimator: Any, *, cv: Any = None, random_state: Any = None, pos_label: Any = None) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.random_state = random_state
+        self.pos_label = pos_label
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
+        """Train and calibrate. The estimator gets the weights, the groups if it can use them, and the `params`."""
+        codes, found, _ = read_classes_to_fit(y, n_rows(X), None)
+        weight = as_weights(sample_weight, len(codes))
+        self.classes_ = _known_classes(self.estimator, found)
+        _check_classifier(self.estimator, X, self.classes_)
+        codes = self.classes_.searchsorted(found)[codes]
+        self.layout_ = layout_for(self.estimator, X)
+        X = in_layout(X, self.layout_)
+        params = params | {"sample_weight": weight, "groups": read_groups(groups, len(codes))}
+        fitted = CrossFit(self.estimator, X, codes, self.classes_, params, self.pos_label)
+        cv = 5 if self.cv is None else self.cv
+        rows, proba = fitted.held_out(raw_probabilities, cv, self.random_state, may_stop=True)
+        weight = None if weight is None else weight[rows]
+        self.estimator_ = fitted.model
+        self.scaling_ = TemperatureScaling().fit(proba, codes[rows], weight)
+        mean_risk = np.average(self.scaling_.predict(proba), axis=0, weights=weight)
+        self.class_shares_ = np.where(fitted.shares > 0, fitted.shares, mean_risk)
+        return self
+
+    def _additive_terms(self, X: Any, direction: Array) -> Any:
+        return additive_terms(self.estimator_, in_layout(X, self.layout_), direction)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The calibrated probability of each of `classes_`."""
+        check_is_fitted(self)
+        return self.scaling_.predict(raw_probabilities(self.estimator_, in_layout(X, self.layout_)))

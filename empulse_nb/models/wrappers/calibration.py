@@ -5,8 +5,8 @@
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #b6e7d09b
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -14,7 +14,8 @@ from scipy.special import expit, log_softmax, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from ...estimators.contributions import additive_terms
-from ..core.fitting import sorted_columns
+from ..core.guard import Guarded, guard
+from ..core.wrapper import sorted_columns
 from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
 from ...plumbing.storage import Stored
@@ -24,13 +25,16 @@ from ...rows.values import as_probabilities
 __all__ = [
     "Platt",
     "raw_score",
+    "raw_probabilities",
     "floored_logit",
     "log_odds",
     "choose_floor",
     "Calibrated",
     "TemperatureScaling",
-    "shift_probabilities",
+    "ClassShares",
     "read_base_rate",
+    "Shrinkage",
+    "safe_shrinkage",
 ]
 
 
@@ -83,8 +87,15 @@ def raw_score(model: Any, X: Any) -> Array:
         return np.asarray(model.decision_function(X), dtype=float).ravel()
     if not hasattr(model, "predict_proba"):
         raise TypeError("estimator cannot rank rows. Pass one with predict_proba or decision_function.")
-    proba = sorted_columns(model, np.asarray(model.predict_proba(X), dtype=float))
-    return as_probabilities(proba[:, 1], "The estimator's predict_proba")
+    return as_probabilities(raw_probabilities(model, X)[:, 1], "The estimator's predict_proba")
+
+
+def raw_probabilities(model: Any, X: Any) -> Array:
+    """A fitted classifier's probabilities, or else the softmax of its margins, in the order of the sorted labels."""
+    if hasattr(model, "predict_proba"):
+        return sorted_columns(model, np.asarray(model.predict_proba(X), dtype=float))
+    margin = np.asarray(model.decision_function(X), dtype=float)
+    return sorted_columns(model, softmax(np.column_stack((0 * margin, margin)) if margin.ndim == 1 else margin, axis=1))
 
 
 def floored_logit(proba: Array, floor: float) -> Array:
@@ -175,11 +186,32 @@ class TemperatureScaling(Stored):
         return softmax(self.slope_ * np.log(proba + self.floor_) + self.bias_, axis=1)
 
 
-# %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #3ff01fd1
-def shift_probabilities(proba: Array, trained: Array, live: Array) -> Array:
-    """Probabilities of each class (columns) that were learned at the shares `trained`, for the shares `live`."""
-    shifted = proba * (live / trained)
-    return shifted / shifted.sum(axis=1, keepdims=True)
+# %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #3dd6456c
+class ClassShares(NamedTuple):
+    """The share of each class in training, and among live rows if the user has given that."""
+
+    trained: Array
+    live: Array | None = None
+
+    @property
+    def current(self) -> Array:
+        """The shares that the risks refer to."""
+        return self.trained if self.live is None else self.live
+
+    def shift(self, proba: Array) -> Array:
+        """Probabilities that were learned at the trained shares, for the live ones."""
+        if self.live is None:
+            return proba
+        seen = self.trained > 0
+        scaled = proba[:, seen] * (self.live[seen] / self.trained[seen])
+        shifted = np.tile(self.live, (len(proba), 1))
+        shifted[:, seen] = self.live[seen].sum() * (scaled / scaled.sum(axis=1, keepdims=True))
+        return shifted
+
+    def reweight(self, y: Array, weight: Array | None) -> Array:
+        """Weights that give training rows of the numbered classes `y` the live shares."""
+        weight = np.ones(len(y)) if weight is None else weight
+        return weight if self.live is None else weight * self.live[y] / self.trained[y]
 
 
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #7b5d3e01
@@ -199,3 +231,33 @@ def read_base_rate(base_rate: Any, classes: Array, event: Any = None) -> Array:
     if abs(shares.sum() - 1) > 1e-6:
         raise ValueError(f"base_rate adds up to {shares.sum():g}. Pass shares that add up to 1.")
     return shares
+
+
+# %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #181796f9
+class Shrinkage(NamedTuple):
+    """Keeps the share `factor` of each probability, and gives the rest to those of the `centre`."""
+
+    factor: float = 1.0
+    centre: Array | None = None
+    found_at: Any = None  # the shares of the classes at which it was needed
+
+    def apply(self, proba: Array, shares: ClassShares) -> Array:
+        """The shrunken probabilities, with a column for each class."""
+        if self.centre is None or not np.allclose(shares.current, self.found_at, atol=0):
+            return proba
+        return self.factor * proba + (1 - self.factor) * self.centre
+
+
+# %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #91ffed79
+_FACTORS = (*expit(np.linspace(7, -7, 29)).tolist(), 0.0)  # close together at both ends, where small steps suffice
+
+
+def safe_shrinkage(proba: Array, shares: ClassShares, gain: Array, decide: Callable[[Array], Array]) -> Guarded:
+    """The mildest `Shrinkage` of `proba` on which `decide` does not lose. `gain` is weighted for the live shares."""
+    proba = shares.shift(proba)
+    base = shares.current
+    milder_first = [Shrinkage(factor, base, base) for factor in _FACTORS]
+    certainties = np.eye(len(base))
+    milder_first += [Shrinkage(factor, certain, base) for factor in _FACTORS for certain in certainties]
+    fallbacks = (Guarded(each, "shrinkage") for each in milder_first)
+    return guard(gain, lambda each: decide(each.apply(proba, shares)), Shrinkage(), fallbacks)

@@ -21,8 +21,7 @@ from ...estimators.view import View, is_search
 from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.pricing import Pricing, check_known_beforehand, read_loss
 from ..core.consumer import CostConsumer, atomic, given
-from ..core.fitting import fit_clone
-from ..core.wrapper import TrainingWrapper, takes_costs
+from ..core.wrapper import TrainingWrapper, fit_clone, takes_costs
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
 from ...plumbing.sklearn_private import AddsRequests, own_requests

@@ -14,8 +14,9 @@ from scipy.special import expit
 
 from ...costs.gain import Costs, bayes_threshold
 from ...metrics.pricing import Pricing, check_known_beforehand
-from ..core.guard import Guarded, guard
+from ..core.guard import Guarded, guard, lead_is_clear
 from .calibrated import RULE_DOCS, DecisionRule
+from .calibration import ClassShares, Shrinkage, safe_shrinkage
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import UnsupportedError, check_number
@@ -24,20 +25,7 @@ from ...ranking.curves import threshold_at
 from ...tables.drift import allow_drift
 
 # %% auto #0
-__all__ = [
-    "LEVELS",
-    "break_even",
-    "bayes_acts",
-    "guarded_threshold",
-    "CSThresholdClassifier",
-    "lowest_selected",
-    "cut_for_rate",
-    "can_rank",
-    "guarded_rate",
-    "share_above",
-    "stretched",
-    "CSRateClassifier",
-]
+__all__ = ["break_even", "bayes_acts", "CSThresholdClassifier", "lowest_selected", "CSRateClassifier"]
 
 
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #b5769e6b
@@ -53,8 +41,21 @@ def bayes_acts(risk: Array, costs: Costs) -> Array:
     return costs.acts(risk, on_ties=True) & can_pay
 
 
+# %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #4fc086d7
+def _guarded_risks(rule: Any, X: Any, loss: Loss, rows: Array, risk: Array) -> Guarded:
+    """The shrinkage under which a rule's Bayes decisions do not lose on `X`. Its held-out `rows` had this `risk`."""
+    leads = len(rows) and lead_is_clear(loss.take(rows), bayes_acts(risk, loss.costs.take(rows)), n_parameters=2)
+    if leads or rule.calibrator is None or rule.constant_:
+        return Guarded(Shrinkage())
+    with allow_drift():  # rows of weight zero were not trained on
+        proba = rule.estimator_.predict_proba(X)
+    event = int(rule.classes_[1] == rule.pos_label_)
+    shares = ClassShares(rule.class_shares_, None if rule.decided_for_ is None else np.array(rule.decided_for_))
+    return safe_shrinkage(proba, shares, loss.weighted_gain, lambda each: bayes_acts(each[:, event], loss.costs))
+
+
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #f19cf89c
-def guarded_threshold(loss: Loss, score: Array, threshold: float) -> Guarded:
+def _guarded_threshold(loss: Loss, score: Array, threshold: float) -> Guarded:
     """The `threshold`, or the most profitable one if it loses on the rows of `loss`."""
     best = Guarded(threshold_at(loss.best_cut(score)[0], score, loss.weight), "best cut")
     return guard(loss.weighted_gain, lambda cut: score >= cut, threshold, [best])
@@ -66,8 +67,8 @@ class CSThresholdClassifier(DecisionRule):
     """Act where that is the cheaper decision, given the calibrated risk and the row's own costs.
 
     This is the Bayes minimum risk rule. Costs can be changed at `predict` without a new fit. Under a ranking loss,
-    such as maximum profit, the threshold is learned on held-out rows and then kept. Only such a threshold can be
-    replaced by a fallback.
+    such as maximum profit, the threshold is learned on held-out rows and then kept. If the Bayes decisions lose to
+    a blanket policy on the training rows, the risks are shrunk, unless `calibrator` is None.
 
     Parameters
     ----------
@@ -112,15 +113,18 @@ class CSThresholdClassifier(DecisionRule):
         loss = self._bind(events, costs, self._live_weight(events, params["sample_weight"]))
         if self._from_costs():
             self.decision_ = break_even(loss.costs)
+            self._shrinkage, self.fallback_ = _guarded_risks(self, X, loss, rows, score)
         else:
             learned = float(loss.take(rows).threshold(score))
             with allow_drift():  # rows of weight zero were not trained on
-                self.decision_, self.fallback_ = guarded_threshold(loss, self._score_as_fitted(X), learned)
+                self.decision_, self.fallback_ = _guarded_threshold(
+                    loss, self._event_score(self.estimator_, X), learned
+                )
 
     def _acts(self, X: Any, call: Parameters) -> Array:
         if self._from_costs():
             return bayes_acts(*self._risks_and_costs(X, call))
-        return self._score_as_fitted(X) >= self.decision_
+        return self._event_score(self.estimator_, X) >= self.decision_
 
 
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #fb7fc230
@@ -142,7 +146,7 @@ def lowest_selected(score: Array, rate: float, weight: Array | None = None) -> f
 
 
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #2ec11894
-def cut_for_rate(score: Array, rate: float, weight: Array | None) -> float:
+def _cut_for_rate(score: Array, rate: float, weight: Array | None) -> float:
     """A threshold that selects the top share `rate` of these scores, and any new score if that is all or none."""
     level = lowest_selected(score, rate, weight)
     if level > score.max():
@@ -150,7 +154,7 @@ def cut_for_rate(score: Array, rate: float, weight: Array | None) -> float:
     return -np.inf if level <= score.min() else float(threshold_at(level, score, weight))
 
 
-def can_rank(score: Array, rate: float, rate_given: bool) -> bool:
+def _can_rank(score: Array, rate: float, rate_given: bool) -> bool:
     """Whether a batch is large and varied enough for its top share to mean something."""
     n = len(score)
     if n == 0 or score.min() == score.max():
@@ -159,23 +163,23 @@ def can_rank(score: Array, rate: float, rate_given: bool) -> bool:
 
 
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #6c022060
-def guarded_rate(loss: Loss, score: Array, rate: float) -> Guarded:
+def _guarded_rate(loss: Loss, score: Array, rate: float) -> Guarded:
     """The `rate`, or the most profitable one if it loses on the rows of `loss`."""
     best = Guarded(float(np.average(score >= loss.best_cut(score)[0], weights=loss.weight)), "best cut")
     return guard(loss.weighted_gain, lambda share: score >= lowest_selected(score, share, loss.weight), rate, [best])
 
 
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #fdda1d18
-LEVELS = expit(np.linspace(-10, 10, 1001))  # at most half a percentage point apart
+_LEVELS = expit(np.linspace(-10, 10, 1001))  # at most half a percentage point apart
 
 
-def share_above(quantiles: Array, threshold: float) -> float:
-    """The share of risks from `threshold` up, given their quantiles at `LEVELS`."""
+def _share_above(quantiles: Array, threshold: float) -> float:
+    """The share of risks from `threshold` up, given their quantiles at `_LEVELS`."""
     below = quantiles.searchsorted(threshold)
-    return 0.0 if below == len(LEVELS) else float(1 - np.append(0, LEVELS)[below])
+    return 0.0 if below == len(_LEVELS) else float(1 - np.append(0, _LEVELS)[below])
 
 
-def stretched(share: float, anchor: float, target: float) -> float:
+def _stretched(share: float, anchor: float, target: float) -> float:
     """Where a `share` lands when the scale from 0 to 1 is stretched so that `anchor` lands on `target`."""
     return target if share == anchor else float(np.interp(share, [0, anchor, 1], [0, target, 1]))
 
@@ -276,12 +280,15 @@ class CSRateClassifier(DecisionRule):
         weight = self._live_weight(events, params["sample_weight"])
         if self.rate is not None:
             self.decision_ = float(self.rate)
-            self.cut_ = cut_for_rate(score, self.decision_, None if weight is None else weight[rows])
+            self.cut_ = _cut_for_rate(score, self.decision_, None if weight is None else weight[rows])
             return
         if self._from_costs():
             self._check_gives_risks()
         if can_decide:
-            self._learn_rate(self._bind(events, costs, weight), rows, score, X)
+            loss = self._bind(events, costs, weight)
+            self._learn_rate(loss, rows, score, X)
+            if self._from_costs() and (self.decision_ is None or self.per_row_params_):  # the Bayes rule will decide
+                self._shrinkage, self.fallback_ = _guarded_risks(self, X, loss, rows, score)
 
     def _learn_rate(self, loss: Loss, rows: Array, score: Array, X: Any) -> None:
         cells = loss.costs
@@ -289,25 +296,25 @@ class CSRateClassifier(DecisionRule):
             return  # acting pays at low risks only
         held_out = loss.take(rows)
         if self._from_costs() and break_even(cells) is not None:
-            self.risk_quantiles_ = np.quantile(score, LEVELS, weights=held_out.weight, method="inverted_cdf")
+            self.risk_quantiles_ = np.quantile(score, _LEVELS, weights=held_out.weight, method="inverted_cdf")
         with allow_drift():
-            own_score = self._score_as_fitted(X)
-        rate, self.fallback_ = guarded_rate(loss, own_score, float(held_out.rate(score)))
+            own_score = self._event_score(self.estimator_, X)
+        rate, self.fallback_ = _guarded_rate(loss, own_score, float(held_out.rate(score)))
         self.decision_ = rate
         if self.fallback_ is None:
-            self.cut_ = cut_for_rate(score, rate, held_out.weight)
+            self.cut_ = _cut_for_rate(score, rate, held_out.weight)
         else:
-            self.cut_ = cut_for_rate(own_score, rate, loss.weight)
+            self.cut_ = _cut_for_rate(own_score, rate, loss.weight)
 
     def _top(self, score: Array, rate: Any, cut: float | None) -> Array:
         if cut is None:  # with no cut to fall back on, every tied row is taken
             top = math.ceil(rate * len(score) * (1 - 1e-12))
             return score >= (np.sort(score)[-top] if top else np.inf)
-        return score >= (lowest_selected(score, rate) if can_rank(score, rate, self.rate_given_) else cut)
+        return score >= (lowest_selected(score, rate) if _can_rank(score, rate, self.rate_given_) else cut)
 
     def _acts(self, X: Any, call: Parameters) -> Array:
         if self.rate_given_ or not self._from_costs():
-            return self._top(self._score_as_fitted(X), self.decision_, self.cut_)
+            return self._top(self._event_score(self.estimator_, X), self.decision_, self.cut_)
         risk, costs = self._risks_and_costs(X, call)
         if self.decision_ is None or self.per_row_params_ or self._live_shares() != self.decided_for_:
             return bayes_acts(risk, costs)
@@ -318,8 +325,8 @@ class CSRateClassifier(DecisionRule):
         if now is None or before is None or self.risk_quantiles_ is None or self.cut_ is None:
             return bayes_acts(risk, costs)
         quantiles = self.risk_quantiles_
-        rate = stretched(share_above(quantiles, now), share_above(quantiles, before), self.decision_)
-        return self._top(risk, rate, stretched(now, before, float(np.clip(self.cut_, 0, 1))))
+        rate = _stretched(_share_above(quantiles, now), _share_above(quantiles, before), self.decision_)
+        return self._top(risk, rate, _stretched(now, before, float(np.clip(self.cut_, 0, 1))))
 
     def _for_predict(self, parameters: Parameters) -> Parameters:
         return {} if getattr(self, "rate_given_", self.rate is not None) else super()._for_predict(parameters)

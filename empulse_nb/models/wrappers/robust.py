@@ -16,8 +16,7 @@ from sklearn.linear_model import HuberRegressor
 
 from ...costs.formulas import parameter_symbols
 from ..core.consumer import COST_NAMES, UNCHANGED, atomic, given
-from ..core.fitting import fit_clone
-from ..core.wrapper import TrainingWrapper, takes_costs
+from ..core.wrapper import TrainingWrapper, fit_clone, takes_costs
 from ...plumbing.arrays import Array
 from ...plumbing.checks import check_choice, check_number, warn
 from ...plumbing.docstrings import shared_docs
@@ -25,25 +24,13 @@ from ...rows.folds import read_groups
 from ...rows.frames import is_frame, lined_up, select_rows, to_pandas
 
 # %% auto #0
-__all__ = [
-    "QUARTILE",
-    "quantile",
-    "robust_scale",
-    "QuickHuberRegressor",
-    "numeric_features",
-    "fit_cost_model",
-    "measured",
-    "Cleaned",
-    "clean_cost",
-    "suspects",
-    "RobustCSClassifier",
-]
+__all__ = ["robust_scale", "QuickHuberRegressor", "fit_cost_model", "Cleaned", "clean_cost", "RobustCSClassifier"]
 
 # %% ../../../nbs/17_models/04_wrappers/05_robust.ipynb #e1c5e55f
-QUARTILE = 1.1503
+_QUARTILE = 1.1503
 
 
-def quantile(values: Array, share: float, weight: Array) -> float:
+def _quantile(values: Array, share: float, weight: Array) -> float:
     """The smallest value with `share` of the weight at or below it."""
     order = values.argsort()
     below = weight[order].cumsum()
@@ -52,7 +39,7 @@ def quantile(values: Array, share: float, weight: Array) -> float:
 
 def robust_scale(residual: Array, weight: Array) -> float:
     """An estimate of the standard deviation that ignores the largest quarter of the residuals."""
-    return quantile(np.abs(residual), 0.75, weight) / QUARTILE
+    return _quantile(np.abs(residual), 0.75, weight) / _QUARTILE
 
 
 # %% ../../../nbs/17_models/04_wrappers/05_robust.ipynb #58ddac2e
@@ -82,7 +69,7 @@ class QuickHuberRegressor(HuberRegressor):
         design = np.c_[np.ones(len(y)), columns]
         ridge = np.diag([0] + [self.alpha] * n_used)
 
-        median = quantile(y, 0.5, share)
+        median = _quantile(y, 0.5, share)
         residual = y - median
         floor = max(robust_scale(residual, share) / 4, abs(median) / 100, 1e-9)
         for step in range(self.max_iter):
@@ -102,7 +89,7 @@ class QuickHuberRegressor(HuberRegressor):
 
 
 # %% ../../../nbs/17_models/04_wrappers/05_robust.ipynb #b564a5a1
-def numeric_features(X: Any) -> Any:
+def _numeric_features(X: Any) -> Any:
     """The numeric columns of `X` as a finite array or CSR matrix. Any other column reads as zero."""
     if sparse.issparse(X):
         X = X.tocsr()
@@ -126,7 +113,7 @@ def fit_cost_model(X: Any, cost: Array, weight: Array, rows: Array) -> tuple[flo
     X = X[rows]
     cost = cost[rows]
     weight = weight[rows]
-    typical = quantile(np.abs(cost), 0.5, weight)
+    typical = _quantile(np.abs(cost), 0.5, weight)
     lines = {}
     likelihood: dict[float, float] = {}
     for knee in (100 * typical, typical, typical / 100):
@@ -142,7 +129,7 @@ def fit_cost_model(X: Any, cost: Array, weight: Array, rows: Array) -> tuple[flo
 
 
 # %% ../../../nbs/17_models/04_wrappers/05_robust.ipynb #7b0201a5
-def measured(cost: Array, weight: Array) -> Array:
+def _measured(cost: Array, weight: Array) -> Array:
     """Whether each cost is neither zero nor a flat fee, which is a value with 25% to 90% of the other weight."""
     weight = weight * (cost != 0)
     values, index = np.unique(cost, return_inverse=True)
@@ -181,11 +168,11 @@ def clean_cost(X: Any, cost: Any, paid: Array, threshold: float = 2.5, regressor
     on_file = cost
     cost = np.nan_to_num(on_file)  # like a zero, a value that is missing where it is not paid stays as it is
     varies = np.ndim(cost) > 0 and np.ptp(cost) > 0
-    checked = measured(cost, paid) if varies else np.zeros(len(paid), bool)
+    checked = _measured(cost, paid) if varies else np.zeros(len(paid), bool)
     rows = np.flatnonzero(checked & (paid > 0))
     if len(rows) < 5:
         return Cleaned(on_file, np.zeros(len(paid), bool))
-    numbers = numeric_features(X)
+    numbers = _numeric_features(X)
     knee, line = fit_cost_model(numbers, cost, paid, rows)
     level = np.arcsinh(cost / knee)
     scale = float(line.scale_)
@@ -198,7 +185,7 @@ def clean_cost(X: Any, cost: Any, paid: Array, threshold: float = 2.5, regressor
         scale = max(robust_scale((level - expected)[rows], paid[rows]), scale / 2)
     residual = np.abs(level - expected)
     others = residual[checked & (paid == 0)]
-    wider = max(scale, np.quantile(others, 0.75) / QUARTILE) if len(others) > 20 else scale
+    wider = max(scale, np.quantile(others, 0.75) / _QUARTILE) if len(others) > 20 else scale
     flagged = checked & (residual > threshold * np.where(paid > 0, scale, wider))
     trusted = cost[(paid > 0) & ~flagged & (cost != 0)]
     predicted = knee * np.sinh(expected.clip(-50, 50))
@@ -221,7 +208,7 @@ def _payers(metric: Any, names: Any = None) -> dict[str, set[bool]]:
     return payers
 
 
-def suspects(metric: Any, detect: str | list[str]) -> dict[str, set[bool]]:
+def _suspects(metric: Any, detect: str | list[str]) -> dict[str, set[bool]]:
     """The symbols to report on, each with the classes from which to learn it; with none, it is left alone."""
     marked = _payers(metric)
     if marked:
@@ -359,7 +346,7 @@ class RobustCSClassifier(TrainingWrapper):
         others |= {"sample_weight": weight, "groups": read_groups(groups, len(events))}
         values = self.loss_.signature.defaults | costs
         results = {}
-        for symbol, classes in suspects(self.loss_, self.detect_outliers_for).items():
+        for symbol, classes in _suspects(self.loss_, self.detect_outliers_for).items():
             if symbol in values:
                 paid = np.where(events, True in classes, False in classes) * (1.0 if weight is None else weight)
                 result = clean_cost(X, values[symbol], paid, self.outlier_threshold, self.outlier_estimator)

@@ -376,3 +376,29 @@ def test_a_cost_that_gives_the_label_away_decides_nothing():
     assert hidden.fit(table, Y).score(table, Y) == approx(hidden.fit(TABLE, Y).score(TABLE, Y))
     given_rate = CSRateClassifier(FROZEN, rate=0.2, fp_cost=2).fit(X, Y, fn_cost=leak)
     assert given_rate.score(X, Y, fn_cost=leak) == approx(given_rate.score(X, Y, fn_cost=AMOUNT))
+
+
+@pytest.mark.parametrize("calibrator", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize("rule", [CSThresholdClassifier, CSRateClassifier])
+@pytest.mark.parametrize(("event", "base_rate"), [(1, None), (0, 0.4)])
+def test_the_bayes_rule_never_loses_on_its_training_rows(rule, calibrator, event, base_rate):
+    fallbacks = set()
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(120, 1))
+        y = rng.integers(2, size=120)
+        costs = {"fn_cost": rng.uniform(0.8, 1.6, 120), "fp_cost": 1.0}
+        model = rule(LogisticRegression(), calibrator=calibrator, pos_label=event, base_rate=base_rate)
+        acts = model.fit(X, y, **costs).predict(X, **costs) == event
+        gain = np.where(y == event, costs["fn_cost"], -1)
+        if base_rate is not None:
+            share = np.mean(y == event)
+            gain *= np.where(y == event, base_rate / share, (1 - base_rate) / (1 - share))
+        assert gain @ acts >= max(gain.sum(), 0) - 1e-9
+        risk = model.predict_risk(X)
+        np.testing.assert_allclose(model.expected_gain(X, **costs), risk * costs["fn_cost"] - (1 - risk), atol=1e-12)
+        assert np.array_equal(acts, risk * costs["fn_cost"] >= 1 - risk)
+        assert (model.shrinkage_ < 1) == (model.fallback_ == "shrinkage")
+        fallbacks.add(model.fallback_)
+        assert model.set_params(calibrator=None).fit(X, y, **costs).shrinkage_ == 1
+    assert "shrinkage" in fallbacks
