@@ -23,9 +23,8 @@ if not (find_spec("dask") and find_spec("distributed")):
     raise ImportError('empulse_nb.distributed needs Dask. In the empulse_nb clone, run pip install ".[dask]".')
 
 # %% ../../nbs/21_distributed/00_distributed.ipynb #1cea9de1
-from .dask_boost import DaskCSBoostClassifier
+from .dask_classifier import DaskCSBoostClassifier, DaskCSLogitClassifier
 from .dask_limits import allocate, select
-from .dask_logit import DaskCSLogitClassifier
 from .dask_scoring import evaluate, expected_gain, predict, predict_risk
 
 _all_ = [

@@ -31,10 +31,8 @@ FORMER_HOMES = {
     "datasets.dataset": "datasets.base",
     "datasets.download": "datasets.sources",
     "datasets.generated": "datasets.campaigns",
-    "distributed.dask_boost": "distributed.boost",
-    "distributed.dask_classifier": "distributed.estimator",
+    "distributed.dask_classifier": "distributed.boost distributed.estimator distributed.logit",
     "distributed.dask_limits": "distributed.allocation distributed.selection",
-    "distributed.dask_logit": "distributed.logit",
     "distributed.dask_scoring": "distributed.scoring",
     "estimators.copies": "models.core.copies",
     "inference.bootstrap": "decisions.resampling",
@@ -48,9 +46,11 @@ FORMER_HOMES = {
     "models.automatic.newton_trees": "models.automatic.newton_tree models.automatic.tree_arrays",
     "models.automatic.risk_model": "models.automatic.ensemble models.automatic.risk",
     "models.boosting.b2boost": "models.b2boost",
-    "models.boosting.backend": "models.boosting.plan models.boosting.samples",
     "models.boosting.csboost": "models.boost",
-    "models.boosting.libraries": "models.boosters models.boosting.catboost_backend",
+    "models.boosting.libraries": (
+        "models.boosters models.boosting.backend models.boosting.catboost_backend "
+        "models.boosting.plan models.boosting.samples"
+    ),
     "models.boosting.objective": "models.boost_objective",
     "models.core.classifier": "models.base models.core.base models.core.margins",
     "models.core.consumer": "models.consumer",

@@ -25,7 +25,7 @@ from xgboost import XGBClassifier
 from empulse_nb import decisions, distributed
 from empulse_nb import metrics as M
 from empulse_nb.distributed import DaskCSBoostClassifier, DaskCSLogitClassifier, evaluate
-from empulse_nb.distributed.dask_logit import ClusterObjective
+from empulse_nb.distributed.dask_classifier import ClusterObjective
 from empulse_nb.distributed.partitions import on_one_worker
 from empulse_nb.models import CSBoostClassifier, CSLogitClassifier
 from empulse_nb.optimizers import LBFGSBOptimizer

@@ -5,6 +5,7 @@
 # %% ../../../nbs/17_models/03_boosting/05_b2boost.ipynb #6a7d69ed
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from ...metrics.metric import BaseMetric
 from ...metrics.named import expected_cost_loss_churn
 from .csboost import BOOST_DOCS, CSBoostClassifier
+from ..core.constructors import with_constructor
 from ...plumbing.docstrings import shared_docs
 
 # %% auto #0
@@ -20,6 +22,7 @@ __all__ = ["B2BoostClassifier"]
 
 # %% ../../../nbs/17_models/03_boosting/05_b2boost.ipynb #fe9de273
 @shared_docs(**BOOST_DOCS)
+@with_constructor
 class B2BoostClassifier(CSBoostClassifier):
     """Gradient-boosted trees that choose whom to call in a retention campaign.
 
@@ -56,28 +59,15 @@ class B2BoostClassifier(CSBoostClassifier):
 
     default_loss: ClassVar[BaseMetric] = expected_cost_loss_churn
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        accept_rate: ArrayLike = 0.3,
-        clv: ArrayLike = 200,
-        incentive_fraction: ArrayLike = 0.05,
-        contact_cost: ArrayLike = 15,
-        validation_fraction: float | None = None,
-        cv: Any = None,
-        random_state: Any = 0,
-        pos_label: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.accept_rate = accept_rate
-        self.clv = clv
-        self.incentive_fraction = incentive_fraction
-        self.contact_cost = contact_cost
-        self.validation_fraction = validation_fraction
-        self.cv = cv
-        self.random_state = random_state
-        self.pos_label = pos_label
+    estimator: Any = field(default=None, kw_only=False)
+    accept_rate: ArrayLike = 0.3
+    clv: ArrayLike = 200
+    incentive_fraction: ArrayLike = 0.05
+    contact_cost: ArrayLike = 15
+    validation_fraction: float | None = None
+    cv: Any = None
+    random_state: Any = 0
+    pos_label: Any = None
 
     def _constructor_costs(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("accept_rate", "clv", "incentive_fraction", "contact_cost")}

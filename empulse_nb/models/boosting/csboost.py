@@ -5,6 +5,7 @@
 # %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #c11273e4
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,9 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from ...estimators.contributions import additive_terms
 from ...estimators.copies import HoldsEstimator
 from ...metrics.pricing import Pricing
-from empulse_nb.models.boosting.backend import (
+from empulse_nb.models.boosting.libraries import (
     Backend,
     Sample,
+    backend_for,
+    backend_of,
     pop_eval_sets,
     read_eval_set,
     read_start,
@@ -27,8 +30,8 @@ from empulse_nb.models.boosting.backend import (
     stopping_fold,
     train_booster,
 )
-from .libraries import backend_for, backend_of
 from ..core.classifier import CostClassifier
+from ..core.constructors import with_constructor
 from ..core.consumer import UNCHANGED, atomic, given
 from ..core.guard import Guarded, lead_is_clear, safe_cut, validated_cut
 from ...objectives.loss import Loss
@@ -39,7 +42,7 @@ from ...rows.frames import check_lined_up, lined_up, n_rows
 from ...tables.booster_input import as_table
 
 # %% auto #0
-__all__ = ["BOOST_DOCS", "first_tree_is_clear", "booster_cut", "finish_booster", "CSBoostClassifier"]
+__all__ = ["BOOST_DOCS", "first_tree_is_clear", "booster_cut", "CSBoostClassifier"]
 
 
 # %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #90d6cf33
@@ -71,7 +74,7 @@ def booster_cut(booster: Any, sample: Sample, repeatable: bool = True) -> Guarde
 
 
 # %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #8b9b520a
-def finish_booster(backend: Backend, sample: Sample) -> tuple[Any, str | None]:
+def _finish_booster(backend: Backend, sample: Sample) -> tuple[Any, str | None]:
     """The trained booster with its cut at zero, and what the guard fell back on."""
     booster = backend.finish(backend.missing_start)
     cut, fallback = booster_cut(booster, sample, repeatable=sample.start is None and not backend.continues)
@@ -108,6 +111,7 @@ BOOST_DOCS = {
 
 # %% ../../../nbs/17_models/03_boosting/04_csboost.ipynb #e547cccf
 @shared_docs(**BOOST_DOCS)
+@with_constructor
 class CSBoostClassifier(HoldsEstimator, CostClassifier):
     """Gradient-boosted trees that minimise expected cost, or any `loss` with a gradient.
 
@@ -141,30 +145,16 @@ class CSBoostClassifier(HoldsEstimator, CostClassifier):
 
     accepts: ClassVar[dict[str, Any]] = {"skip_check_array": True, "accept_sparse": True, "ensure_all_finite": False}
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        loss: Pricing = None,
-        validation_fraction: float | None = None,
-        cv: Any = None,
-        random_state: Any = 0,
-        pos_label: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.loss = loss
-        self.validation_fraction = validation_fraction
-        self.cv = cv
-        self.random_state = random_state
-        self.pos_label = pos_label
+    estimator: Any = field(default=None, kw_only=False)
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    loss: Pricing = None
+    validation_fraction: float | None = None
+    cv: Any = None
+    random_state: Any = 0
+    pos_label: Any = None
 
     @atomic
     @lined_up
@@ -232,7 +222,7 @@ class CSBoostClassifier(HoldsEstimator, CostClassifier):
             train = sample.take(kept)
             watched.append(sample.take(held).counted())
         validation_loss = train_booster(backend, train.counted(), watched)
-        booster, self.fallback_ = finish_booster(backend, sample.counted())
+        booster, self.fallback_ = _finish_booster(backend, sample.counted())
         starts_differ = sample.start is not None and np.ptp(sample.start) > 0
         self._keep(booster, reader, validation_loss, backend.row_start if starts_differ else None)
 

@@ -17,6 +17,7 @@ from ...estimators.contributions import linear_terms
 from ...metrics.expected_cost import loss_from_gains
 from ...metrics.pricing import Pricing
 from ..core.classifier import CostClassifier
+from ..core.constructors import with_constructor
 from ..core.guard import Guarded, Refit, lead_is_clear, safe_cut, validated_cut
 from ...objectives.logit_objective import Design, linear_objective
 from ...objectives.loss import Loss
@@ -30,7 +31,7 @@ from ...plumbing.docstrings import shared_docs
 from ...rows.folds import independent_units
 
 # %% auto #0
-__all__ = ["LOGIT_DOCS", "line_cut", "logit_cut", "CSLogitClassifier"]
+__all__ = ["LOGIT_DOCS", "line_cut", "logit_cut", "LinearModel", "CSLogitClassifier"]
 
 
 # %% ../../../nbs/17_models/02_linear/01_logit.ipynb #26e8712e
@@ -139,9 +140,25 @@ LOGIT_DOCS = {
 }
 
 
-# %% ../../../nbs/17_models/02_linear/01_logit.ipynb #1a3b9f6a
+# %% ../../../nbs/17_models/02_linear/01_logit.ipynb #068cd55a
+class LinearModel(CostClassifier):
+    """A cost classifier whose margin is linear, with the weights `coef_`."""
+
+    coef_: Array
+
+    @property
+    def _event_sign(self) -> int:
+        """1 if the event is `classes_[1]`, else -1."""
+        return 1 if self._event_index else -1
+
+    def _margin_terms(self, X: Any) -> Any:
+        return linear_terms(self.coef_, X)
+
+
+# %% ../../../nbs/17_models/02_linear/01_logit.ipynb #bf640197
 @shared_docs(**LOGIT_DOCS)
-class CSLogitClassifier(CostClassifier):
+@with_constructor
+class CSLogitClassifier(LinearModel):
     """Logistic regression that minimises expected cost, or any other `loss`, plus an elastic-net penalty.
 
     It takes dense or sparse numbers. The penalty is on the weights of the columns as given, so standardise them if
@@ -176,36 +193,19 @@ class CSLogitClassifier(CostClassifier):
     accepts: ClassVar[dict[str, Any]] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
     default_optimizer: ClassVar[Optimizer] = LBFGSBOptimizer()
 
-    def __init__(
-        self,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        C: float = 1.0,
-        fit_intercept: bool = True,
-        l1_ratio: float = 1.0,
-        loss: Pricing = None,
-        optimizer: Optimizer | None = None,
-        optimize_fn: Callable[..., OptimizeResult] | None = None,
-        optimizer_params: dict[str, Any] | None = None,
-        n_jobs: int | None = 1,
-        pos_label: Any = None,
-    ) -> None:
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.C = C
-        self.fit_intercept = fit_intercept
-        self.l1_ratio = l1_ratio
-        self.loss = loss
-        self.optimizer = optimizer
-        self.optimize_fn = optimize_fn
-        self.optimizer_params = optimizer_params
-        self.n_jobs = n_jobs
-        self.pos_label = pos_label
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    C: float = 1.0
+    fit_intercept: bool = True
+    l1_ratio: float = 1.0
+    loss: Pricing = None
+    optimizer: Optimizer | None = None
+    optimize_fn: Callable[..., OptimizeResult] | None = None
+    optimizer_params: dict[str, Any] | None = None
+    n_jobs: int | None = 1
+    pos_label: Any = None
 
     def _optimizer(self, loss: Loss) -> Optimizer:
         optimizer = _choose_optimizer(self.optimizer, self.optimize_fn, self.optimizer_params, self.default_optimizer)
@@ -239,11 +239,6 @@ class CSLogitClassifier(CostClassifier):
         result = OptimizeResult(x=zero, fun=value, success=True, message=message, nit=0)
         self._keep(result, Guarded(-(self.constant_ or 0)))
 
-    @property
-    def _event_sign(self) -> int:
-        """1 if the event is `classes_[1]`, else -1."""
-        return 2 * self._event_index - 1
-
     def _keep(self, result: OptimizeResult, guarded: Guarded) -> None:
         """Store the weights. The cut goes into the intercept if there is one, and else into `cut_`."""
         cut, self.fallback_ = guarded
@@ -258,9 +253,6 @@ class CSLogitClassifier(CostClassifier):
             self.coef_ = weights
             self.intercept_ = 0.0
             self.cut_ = self._event_sign * cut
-
-    def _margin_terms(self, X: Any) -> Any:
-        return linear_terms(self.coef_, X)
 
     def _margin(self, X: Any) -> Array:
         # A `Design` reads a 32-bit table without making a 64-bit copy of it.

@@ -13,15 +13,14 @@ from scipy.linalg import eigh
 from scipy.optimize import OptimizeResult, minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from ...estimators.contributions import linear_terms
 from ...metrics.expected_cost import loss_from_gains
 from ...metrics.metric import BaseMetric
 from ...metrics.named import max_profit_score
 from ...metrics.pricing import Pricing
 from ...metrics.strategy import Capability
-from ..core.classifier import CostClassifier
+from ..core.constructors import with_constructor
 from ..core.guard import Guarded, blanket_cut, lead_is_luck, safe_cut
-from .logit import line_cut
+from .logit import LinearModel, line_cut
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, blocks
 from ...plumbing.checks import UnsupportedError, check_choice, check_number, warn
@@ -29,18 +28,7 @@ from ...plumbing.docstrings import shared_docs
 from ...rows.folds import independent_units
 
 # %% auto #0
-__all__ = [
-    "class_moments",
-    "Minimax",
-    "best_line",
-    "PenalisedProblem",
-    "penalised_line",
-    "solve_minimax",
-    "Line",
-    "fit_line",
-    "ProfMEMPMClassifier",
-    "ProfMPMClassifier",
-]
+__all__ = ["class_moments", "Minimax", "best_line", "penalised_line", "ProfMEMPMClassifier", "ProfMPMClassifier"]
 
 
 # %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #bf8a8324
@@ -108,7 +96,7 @@ def best_line(problem: Minimax) -> OptimizeResult:
 
 
 # %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #66fa1379
-class PenalisedProblem:
+class _PenalisedProblem:
     """The objective and constraints for the unknowns (parts of w, m0, kappas), given each weight's penalty `rate`."""
 
     def __init__(self, problem: Minimax, rate: Array, l1: bool) -> None:
@@ -169,7 +157,7 @@ def _feasible_start(problem: Minimax, l1: bool, w: Array, m0: float) -> Array:
 
 def penalised_line(problem: Minimax, rate: Array, l1: bool, w: Array, m0: float) -> OptimizeResult:
     """From the line (w, m0), the best with margins of at least 1, charged `rate` · |w| or `rate` · w² / 2."""
-    penalised = PenalisedProblem(problem, rate, l1)
+    penalised = _PenalisedProblem(problem, rate, l1)
     start = _feasible_start(problem, l1, w, m0)
     n_unbounded = 0 if l1 else len(w)
     result = minimize(
@@ -187,7 +175,7 @@ def penalised_line(problem: Minimax, rate: Array, l1: bool, w: Array, m0: float)
 
 
 # %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #af727bc3
-def solve_minimax(problem: Minimax, units: Array, strength: float, l1: bool) -> OptimizeResult:
+def _solve_minimax(problem: Minimax, units: Array, strength: float, l1: bool) -> OptimizeResult:
     """The best line for a problem whose columns were divided by `units`, with a penalty of this `strength`."""
     free = best_line(problem)
     if strength == 0:
@@ -219,7 +207,7 @@ def _column_variances(gap: Array, covariances: Array, base_rate: float) -> Array
 
 
 # %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #e15993f7
-class Line(NamedTuple):
+class _Line(NamedTuple):
     """A machine's line for the event, with the problem and the solution, in scaled columns, that it came from."""
 
     weights: Array
@@ -233,7 +221,7 @@ class Line(NamedTuple):
         return problem.guarantees(self.solution.x, self.solution.m0 + cut)
 
 
-def fit_line(X: Array, loss: Loss, tied: bool, penalty: str, lambda_reg: float, ridge_penalty: float) -> Line | None:
+def _fit_line(X: Array, loss: Loss, tied: bool, penalty: str, lambda_reg: float, ridge_penalty: float) -> _Line | None:
     """The minimax line of these rows."""
     stakes = _class_stakes(loss)
     mean_0, covariance_0 = class_moments(X, np.flatnonzero(~loss.y), loss.weight)
@@ -246,19 +234,19 @@ def fit_line(X: Array, loss: Loss, tied: bool, penalty: str, lambda_reg: float, 
     covariances += np.diag(ridge_penalty * np.minimum(variance, 1) + 1e-12 * variance)
     units = np.sqrt(variance + lambda_reg)
     problem = Minimax(gap / units, covariances / np.outer(units, units), stakes / stakes.sum(), tied)
-    solution = solve_minimax(problem, units, lambda_reg, penalty == "l1")
+    solution = _solve_minimax(problem, units, lambda_reg, penalty == "l1")
     weights = solution.x / units
-    return Line(weights, -float(solution.m0 + weights @ mean_0), problem, solution)
+    return _Line(weights, -float(solution.m0 + weights @ mean_0), problem, solution)
 
 
 # %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #60aae08c
-def _guarded_cut(X: Array, loss: Loss, line: Line, groups: Array | None, *settings: Any) -> Guarded:
-    """The margin above which to act, for a line that `fit_line` found with these `settings`."""
+def _guarded_cut(X: Array, loss: Loss, line: _Line, groups: Array | None, *settings: Any) -> Guarded:
+    """The margin above which to act, for a line that `_fit_line` found with these `settings`."""
     at_zero = loss_from_gains(loss.gain, loss.weight)  # this loss, unlike a ranking, cuts at 0
 
     def decide(train: Array, test: Array) -> Array:
         seen = loss.take(train)
-        fold = fit_line(X[train], seen, *settings) if _class_stakes(seen).min() > 0 else None
+        fold = _fit_line(X[train], seen, *settings) if _class_stakes(seen).min() > 0 else None
         if fold is None:
             return np.full(len(test), seen.favour > 0.5)
         margin = X @ fold.weights + fold.intercept
@@ -320,7 +308,8 @@ def _check_stakes(loss: Loss) -> None:
 
 # %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #960ec745
 @shared_docs(**_DOCS)
-class ProfMEMPMClassifier(CostClassifier):
+@with_constructor
+class ProfMEMPMClassifier(LinearModel):
     """The linear rule with the best worst-case profit over all distributions with the classes' means and covariances.
 
     This is the profit-based minimum error minimax probability machine.
@@ -350,62 +339,41 @@ class ProfMEMPMClassifier(CostClassifier):
     default_loss: ClassVar[BaseMetric] = max_profit_score
     _tied: ClassVar[bool] = False
 
-    def __init__(
-        self,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        loss: Pricing = None,
-        penalty: str = "l2",
-        lambda_reg: float = 0.0,
-        ridge_penalty: float = 1e-6,
-        pos_label: Any = None,
-    ) -> None:
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.loss = loss
-        self.penalty = penalty
-        self.lambda_reg = lambda_reg
-        self.ridge_penalty = ridge_penalty
-        self.pos_label = pos_label
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    loss: Pricing = None
+    penalty: str = "l2"
+    lambda_reg: float = 0.0
+    ridge_penalty: float = 1e-6
+    pos_label: Any = None
 
     def _fit(self, X: Array, loss: Loss, groups: Array | None = None) -> None:
         _check_settings(self, X.shape[1])
         _check_stakes(loss)
         settings = self._tied, self.penalty, self.lambda_reg, self.ridge_penalty
-        line = fit_line(X, loss, *settings)
+        line = _fit_line(X, loss, *settings)
         if line is None:
             self.constant_ = 20.0 if loss.favour > 0.5 else -20.0
             return self._fit_constant(X, loss)
         cut, self.fallback_ = _guarded_cut(X, loss, line, groups, *settings)
         self.alpha_0_, self.alpha_1_ = line.guarantees(cut).tolist()
         self.result_ = OptimizeResult(line.solution, x=line.weights)
-        self.coef_ = self._sign * line.weights
-        self.intercept_ = self._sign * (line.intercept - cut)
+        self.coef_ = self._event_sign * line.weights
+        self.intercept_ = self._event_sign * (line.intercept - cut)
 
     def _fit_constant(self, X: Array, loss: Loss) -> None:
         _check_settings(self, X.shape[1])
         margin = self.constant_ or 0.0
         self.coef_ = np.zeros(X.shape[1])
-        self.intercept_ = self._sign * margin
+        self.intercept_ = self._event_sign * margin
         self.alpha_0_ = float(margin < 0)
         self.alpha_1_ = float(margin > 0)
         self.result_ = OptimizeResult(x=self.coef_, success=True, message="One decision is best for all rows.", nit=0)
 
-    @property
-    def _sign(self) -> int:
-        """Turns a margin for the event into one for `classes_[1]`, and back."""
-        return 1 if self._event_index else -1
-
-    def _margin_terms(self, X: Any) -> Any:
-        return linear_terms(self.coef_, X)
-
     def _margin(self, X: Array) -> Array:
-        return self._sign * (X @ self.coef_ + self.intercept_)
+        return self._event_sign * (X @ self.coef_ + self.intercept_)
 
 
 # %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #a901298c

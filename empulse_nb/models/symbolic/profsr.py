@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from ...metrics.named import max_profit_score
 from ...metrics.pricing import Pricing
 from ..core.classifier import CostClassifier
+from ..core.constructors import with_constructor
 from ..core.guard import blanket_cut, lead_is_luck, safe_cut
 from .programs import FUNCTIONS, Breeder, Genes, Program, run, tune
 from ..trees.tree import observed_rows
@@ -32,18 +33,7 @@ from ...plumbing.docstrings import shared_docs
 from ...rows.folds import independent_units
 
 # %% auto #0
-__all__ = [
-    "Scorer",
-    "polynomials",
-    "first_formulas",
-    "elite",
-    "Search",
-    "ParetoPoint",
-    "fitted",
-    "pareto_front",
-    "standardise",
-    "ProfSRClassifier",
-]
+__all__ = ["Scorer", "polynomials", "elite", "Search", "ParetoPoint", "fitted", "pareto_front", "ProfSRClassifier"]
 
 
 # %% ../../../nbs/17_models/06_symbolic/02_profsr.ipynb #4b2f558a
@@ -145,7 +135,7 @@ def polynomials(table: Array, gain: Array, intercept: bool) -> Iterator[Genes]:
 
 
 # %% ../../../nbs/17_models/06_symbolic/02_profsr.ipynb #3975182e
-def first_formulas(size: int, breeder: Breeder, scorer: Scorer) -> Array:
+def _first_formulas(size: int, breeder: Breeder, scorer: Scorer) -> Array:
     """`size` formulas, at most half of which are not random."""
     starts: list[Genes] = []
     has_constants = breeder.const_range is not None and breeder.constant_rate > 0
@@ -208,7 +198,7 @@ class Search:
 
     def generations(self, size: int, n_tuned: int, interval: int, n_trials: int) -> Iterator[Population]:
         """Yield each generation of `size` formulas. Every `interval`, `n_tuned` of them get `n_trials` of tuning."""
-        first = first_formulas(size, self.breeder, self.scorer)
+        first = _first_formulas(size, self.breeder, self.scorer)
         n_elite = 1 if self.max_samples == 1 else 0  # losses on different subsamples cannot be compared
         survive = partial(elitist, n_elite=n_elite)
         for count, generation in enumerate(evolve(first, self._evaluate, self._breed, survive), 1):
@@ -271,7 +261,7 @@ def pareto_front(seen: dict[Genes, float]) -> list[Genes]:
 
 
 # %% ../../../nbs/17_models/06_symbolic/02_profsr.ipynb #4e3ee129
-def standardise(X: Array, weight: Array | None) -> tuple[Array, Array, Array]:
+def _standardise(X: Array, weight: Array | None) -> tuple[Array, Array, Array]:
     """The standardised columns as rows, and the mean and standard deviation of each. A constant column becomes zero."""
     table = np.array(X.T, dtype=float, order="C")
     mean = np.average(table, axis=1, weights=weight).clip(table.min(axis=1), table.max(axis=1))
@@ -392,6 +382,7 @@ def _iterates(model: ProfSRClassifier, search: Search) -> Iterator[Iterate]:
 
 # %% ../../../nbs/17_models/06_symbolic/02_profsr.ipynb #4832ae59
 @shared_docs()
+@with_constructor
 class ProfSRClassifier(CostClassifier):
     """A short formula that is evolved for maximum profit, or for any other `loss`, by genetic programming.
 
@@ -476,87 +467,47 @@ class ProfSRClassifier(CostClassifier):
     accepts: ClassVar[dict[str, Any]] = {"dtype": [np.float64, np.float32]}
     default_loss = max_profit_score
 
-    def __init__(
-        self,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        loss: Pricing = None,
-        max_iter: int = 50,
-        patience: int | None = None,
-        tolerance: float = 1e-4,
-        max_time: float | None = None,
-        population_size: int = 1000,
-        tournament_size: int = 20,
-        function_set: Sequence[str] = ("add", "sub", "mul", "div", "exp", "log", "sig"),
-        max_length: int | None = 20,
-        parsimony_coefficient: float = 0.0003,
-        init_depth: tuple[int, int] = (2, 6),
-        init_method: str = "half_and_half",
-        const_range: tuple[float, float] | None = (-1.0, 1.0),
-        constant_rate: float = 0.5,
-        crossover_rate: float = 0.9,
-        mutate_subtree_rate: float = 0.01,
-        hoist_rate: float = 0.01,
-        mutate_point_rate: float = 0.01,
-        point_replace_rate: float = 0.05,
-        max_samples: float = 1.0,
-        n_tuned_programs: int = 10,
-        tuning_interval: int = 5,
-        tuning_max_iter: int = 50,
-        n_jobs: int | None = 1,
-        random_state: Any = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.loss = loss
-        self.max_iter = max_iter
-        self.patience = patience
-        self.tolerance = tolerance
-        self.max_time = max_time
-        self.population_size = population_size
-        self.tournament_size = tournament_size
-        self.function_set = function_set
-        self.max_length = max_length
-        self.parsimony_coefficient = parsimony_coefficient
-        self.init_depth = init_depth
-        self.init_method = init_method
-        self.const_range = const_range
-        self.constant_rate = constant_rate
-        self.crossover_rate = crossover_rate
-        self.mutate_subtree_rate = mutate_subtree_rate
-        self.hoist_rate = hoist_rate
-        self.mutate_point_rate = mutate_point_rate
-        self.point_replace_rate = point_replace_rate
-        self.max_samples = max_samples
-        self.n_tuned_programs = n_tuned_programs
-        self.tuning_interval = tuning_interval
-        self.tuning_max_iter = tuning_max_iter
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.pos_label = pos_label
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    loss: Pricing = None
+    max_iter: int = 50
+    patience: int | None = None
+    tolerance: float = 1e-4
+    max_time: float | None = None
+    population_size: int = 1000
+    tournament_size: int = 20
+    function_set: Sequence[str] = ("add", "sub", "mul", "div", "exp", "log", "sig")
+    max_length: int | None = 20
+    parsimony_coefficient: float = 0.0003
+    init_depth: tuple[int, int] = (2, 6)
+    init_method: str = "half_and_half"
+    const_range: tuple[float, float] | None = (-1.0, 1.0)
+    constant_rate: float = 0.5
+    crossover_rate: float = 0.9
+    mutate_subtree_rate: float = 0.01
+    hoist_rate: float = 0.01
+    mutate_point_rate: float = 0.01
+    point_replace_rate: float = 0.05
+    max_samples: float = 1.0
+    n_tuned_programs: int = 10
+    tuning_interval: int = 5
+    tuning_max_iter: int = 50
+    n_jobs: int | None = 1
+    random_state: Any = None
+    pos_label: Any = None
 
     def _fit(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
         _check_settings(self)
         X, loss, groups = observed_rows(X, loss, groups)
         units = independent_units(X, loss.y, groups)
-        table, mean, spread = standardise(X, loss.weight)
+        table, mean, spread = _standardise(X, loss.weight)
         search = _new_search(self, Scorer(table, loss, loss.scale, count_threads(self.n_jobs)), units)
         self.run_details_: dict[str, list[Any]] = {name: [] for name in _Details._fields}
-        result = run_loop(
-            _iterates(self, search),
-            self.max_iter,
-            patience=self.patience,
-            tolerance=self.tolerance,
-            max_time=self.max_time,
-        )
-        self.n_iter_ = result.nit
-
+        bests = _iterates(self, search)
+        ended = run_loop(bests, self.max_iter, patience=self.patience, tolerance=self.tolerance, max_time=self.max_time)
+        self.n_iter_ = ended.nit
         front = pareto_front(search.scorer.seen)
         if not front:
             raise ValueError("No formula had a finite loss. Check that loss gives a number on these rows.")

@@ -19,24 +19,7 @@ from ...costs.printing import latex
 from ...plumbing.arrays import Array
 
 # %% auto #0
-__all__ = [
-    "FUNCTIONS",
-    "Genes",
-    "CROSSOVER",
-    "MUTATE_SUBTREE",
-    "HOIST",
-    "MUTATE_POINTS",
-    "COPY",
-    "exp",
-    "Function",
-    "run",
-    "Program",
-    "rounded",
-    "arity",
-    "parts",
-    "Breeder",
-    "tune",
-]
+__all__ = ["FUNCTIONS", "Genes", "exp", "Function", "run", "Program", "rounded", "arity", "parts", "Breeder", "tune"]
 
 
 # %% ../../../nbs/17_models/06_symbolic/01_programs.ipynb #aac6f5f8
@@ -168,7 +151,7 @@ def parts(genes: Genes) -> list[tuple[int, int]]:
 
 
 # %% ../../../nbs/17_models/06_symbolic/01_programs.ipynb #54d0acd0
-CROSSOVER, MUTATE_SUBTREE, HOIST, MUTATE_POINTS, COPY = range(5)
+_CROSSOVER, _MUTATE_SUBTREE, _HOIST, _MUTATE_POINTS, _COPY = range(5)
 
 
 @dataclass
@@ -247,13 +230,13 @@ class Breeder:
 
     def child(self, parent: Genes, donor: Genes, move: int) -> Genes:
         """The child that this `move` makes."""
-        if move == CROSSOVER:
+        if move == _CROSSOVER:
             return self.wrap(parent) if self.rng.random() < 1 / 8 else self.crossover(parent, donor)
-        if move == MUTATE_SUBTREE:
+        if move == _MUTATE_SUBTREE:
             return self.crossover(parent, self.formula())
-        if move == HOIST:
+        if move == _HOIST:
             return self.hoist(parent)
-        if move == MUTATE_POINTS:
+        if move == _MUTATE_POINTS:
             return self.mutate_points(parent)
         return parent
 

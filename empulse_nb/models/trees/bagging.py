@@ -20,19 +20,15 @@ from ...plumbing.arrays import Array
 
 # %% auto #0
 __all__ = [
-    "N_SMOOTHING_TREES",
     "number_units",
     "Resampler",
     "winsorised",
     "design_effect",
     "as_votes",
     "pooled_margin",
-    "renumbered_table",
     "pack",
     "vote_weights",
     "shrunk_votes",
-    "subsample_gains",
-    "scores_out_of_bag",
     "Shrinkage",
     "choose_shrinkage",
     "smoothed_gains",
@@ -111,7 +107,7 @@ def pooled_margin(totals: Array) -> Array:
 
 
 # %% ../../../nbs/17_models/05_trees/07_bagging.ipynb #c5293b08
-def renumbered_table(tree: Tree, columns: Array) -> tuple[Array, ...]:
+def _renumbered_table(tree: Tree, columns: Array) -> tuple[Array, ...]:
     """The splits of a tree that was grown on these `columns`, in the numbers of the whole table."""
     children, feature, threshold, missing_left = tree.table
     return children, np.where(tree.is_leaf, feature, columns[feature.clip(0)]), threshold, missing_left
@@ -119,7 +115,7 @@ def renumbered_table(tree: Tree, columns: Array) -> tuple[Array, ...]:
 
 def pack(trees: list[Tree], columns: list[Array], votes: list[Array]) -> tuple[Array, ...]:
     """The splits, roots and votes of many trees, as `add_leaves` takes them."""
-    tables = [renumbered_table(tree, own) for tree, own in zip(trees, columns)]
+    tables = [_renumbered_table(tree, own) for tree, own in zip(trees, columns)]
     splits = [np.concatenate(parts) for parts in zip(*tables)]
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
     return *splits, roots, np.concatenate(votes)
@@ -146,7 +142,7 @@ def shrunk_votes(tree: Tree, strengths: Array) -> Array:
 
 
 # %% ../../../nbs/17_models/05_trees/07_bagging.ipynb #ffee7b3f
-def subsample_gains(weighted_gain: Array, unit: Array) -> Array:
+def _subsample_gains(weighted_gain: Array, unit: Array) -> Array:
     """Each row's winsorised gain, divided by its chance of being in the subsample; zero if it is not."""
     gain = winsorised(weighted_gain)
     if np.count_nonzero(gain) <= 20_000:
@@ -157,7 +153,7 @@ def subsample_gains(weighted_gain: Array, unit: Array) -> Array:
 
 
 # %% ../../../nbs/17_models/05_trees/07_bagging.ipynb #a3d02156
-def scores_out_of_bag(
+def _scores_out_of_bag(
     members: Iterable[tuple[Tree, Array, Array]], X: Array, wanted: Array, strengths: Array
 ) -> tuple[Array, Array]:
     """The `wanted` rows that some member left out, and their scores from those members at each strength."""
@@ -169,7 +165,7 @@ def scores_out_of_bag(
     for tree, columns, left_out in members:
         votes = shrunk_votes(tree, strengths).reshape(tree.node_count, -1)
         rows = place[left_out[wanted[left_out]]]
-        add_leaves(X, rows, *renumbered_table(tree, columns), np.zeros(1, np.intp), votes, totals)
+        add_leaves(X, rows, *_renumbered_table(tree, columns), np.zeros(1, np.intp), votes, totals)
     is_scored = totals[:, -1] > 0
     return np.flatnonzero(wanted)[is_scored], share_of(totals[is_scored, 0::2], totals[is_scored, 1::2])
 
@@ -188,8 +184,8 @@ def choose_shrinkage(
 ) -> Shrinkage:
     """Choose from each member's tree, the columns that it takes, and the rows that it left out."""
     strengths = np.append(0, np.geomspace(8, 20 * np.count_nonzero(unit >= 0), 7))
-    gain = subsample_gains(weighted_gain, unit)
-    rows, scores = scores_out_of_bag(members, X, gain != 0, strengths)
+    gain = _subsample_gains(weighted_gain, unit)
+    rows, scores = _scores_out_of_bag(members, X, gain != 0, strengths)
     gain = gain[rows]
     should_act = gain > 0
     if should_act.all() or not should_act.any():
@@ -207,7 +203,7 @@ def choose_shrinkage(
 
 
 # %% ../../../nbs/17_models/05_trees/07_bagging.ipynb #bed39f3e
-N_SMOOTHING_TREES = 8  # enough to halve the error of a gain, and quick beside the rest of a fit
+_N_SMOOTHING_TREES = 8  # enough to halve the error of a gain, and quick beside the rest of a fit
 
 
 def smoothed_gains(X: Array, bins: Bins, gain: Array, weight: Array | None, unit: Array, seed: int) -> Array:
@@ -218,7 +214,7 @@ def smoothed_gains(X: Array, bins: Bins, gain: Array, weight: Array | None, unit
     gain = winsorised(gain * (unit >= 0))
     columns = np.arange(X.shape[1])
     members = []
-    for own_seed in np.random.default_rng(seed).integers(1, 2**31 - 1, N_SMOOTHING_TREES).tolist():
+    for own_seed in np.random.default_rng(seed).integers(1, 2**31 - 1, _N_SMOOTHING_TREES).tolist():
         tree = grow(
             bins,
             gain > 0,

@@ -8,7 +8,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import field, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from sklearn.utils import Bunch
 
 from ...metrics.pricing import Pricing
 from ..core.classifier import CostClassifier
+from ..core.constructors import with_constructor
 from .bagging import design_effect, number_units, smoothed_gains, winsorised
 from .bins import Bins, bin_features
 from .tree import TREE_DOCS, Tree, TreeModel, margin_of, observations, share_of
@@ -31,9 +32,6 @@ from ...rows.folds import independent_units
 
 # %% auto #0
 __all__ = [
-    "SMOOTHED_BAR",
-    "TEACHER_BAR",
-    "SMOOTHED_ROWS",
     "GROWTH_DOCS",
     "node_costs",
     "decreases",
@@ -42,7 +40,6 @@ __all__ = [
     "best_first",
     "closing_prices",
     "prune",
-    "typical_size",
     "evidence",
     "critical_value",
     "prune_weak",
@@ -123,7 +120,7 @@ def prune(tree: Tree, alpha: float) -> Tree:
 
 
 # %% ../../../nbs/17_models/05_trees/09_cstree.ipynb #e9e4bcc6
-def typical_size(amounts: Array) -> float:
+def _typical_size(amounts: Array) -> float:
     """The size of equal amounts whose total would vary as much as that of these."""
     amounts = winsorised(amounts)
     shares = amounts / (amounts.sum() or 1)
@@ -132,8 +129,8 @@ def typical_size(amounts: Array) -> float:
 
 def evidence(tree: Tree, weighted_gain: Array) -> Array:
     """The likelihood-ratio statistic of each node's split, if the rows are independent; zero at a leaf."""
-    gainers = (tree.stake + tree.gain).clip(0) / 2 / typical_size(weighted_gain.clip(0))
-    losers = (tree.stake - tree.gain).clip(0) / 2 / typical_size((-weighted_gain).clip(0))
+    gainers = (tree.stake + tree.gain).clip(0) / 2 / _typical_size(weighted_gain.clip(0))
+    losers = (tree.stake - tree.gain).clip(0) / 2 / _typical_size((-weighted_gain).clip(0))
     fit = xlogy(gainers, gainers) + xlogy(losers, losers) - xlogy(gainers + losers, gainers + losers)
     return np.where(tree.is_leaf, 0, 2 * (fit[tree.children_left] + fit[tree.children_right] - fit))
 
@@ -267,9 +264,9 @@ def _weighted(values: Array, loss: Loss) -> Array:
 
 
 # %% ../../../nbs/17_models/05_trees/09_cstree.ipynb #b53b32ec
-SMOOTHED_BAR = 0.25  # the share of the bar that applies to smoothed gains
-TEACHER_BAR = 0.03  # and to a teacher's expected gains
-SMOOTHED_ROWS = range(100, 50_000)  # fewer rows cannot test a forest, and more have less need of one
+_SMOOTHED_BAR = 0.25  # the share of the bar that applies to smoothed gains
+_TEACHER_BAR = 0.03  # and to a teacher's expected gains
+_SMOOTHED_ROWS = range(100, 50_000)  # fewer rows cannot test a forest, and more have less need of one
 
 
 class TrainingRows(NamedTuple):
@@ -293,8 +290,8 @@ def training_rows(X: Array, loss: Loss, groups: Array | None, n_threads: int = 1
 def _least_decrease(criterion: str, rows: TrainingRows, gain: Array, count: Array, is_smoothed: bool) -> float:
     bar = rows.design_effect * default_decrease(criterion, _weighted(gain, rows.loss), count)
     if not rows.loss.labelled:
-        return bar * TEACHER_BAR
-    return bar * SMOOTHED_BAR if is_smoothed else bar
+        return bar * _TEACHER_BAR
+    return bar * _SMOOTHED_BAR if is_smoothed else bar
 
 
 def grow_and_prune(
@@ -353,6 +350,7 @@ GROWTH_DOCS = {
 
 # %% ../../../nbs/17_models/05_trees/09_cstree.ipynb #f680eead
 @shared_docs(**TREE_DOCS, **GROWTH_DOCS)
+@with_constructor
 class CSTreeClassifier(TreeModel):
     """A decision tree that splits on money, and takes the cheaper decision in each leaf.
 
@@ -403,49 +401,27 @@ class CSTreeClassifier(TreeModel):
 
     n_classes_ = 2
     n_outputs_ = 1
-    max_features_: int
-    min_impurity_decrease_: float
+    max_features_: int = field(init=False)
+    min_impurity_decrease_: float = field(init=False)
 
-    def __init__(
-        self,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        loss: Pricing = None,
-        criterion: str = "weighted_gini",
-        splitter: str = "best",
-        max_depth: int | None = 8,
-        min_samples_split: float = 2,
-        min_samples_leaf: float | None = None,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        random_state: Any = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float | None = None,
-        class_weight: Mapping[Any, float] | str | None = None,
-        ccp_alpha: float = 0.0,
-        pos_label: Any = None,
-    ) -> None:
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.loss = loss
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.pos_label = pos_label
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    loss: Pricing = None
+    criterion: str = "weighted_gini"
+    splitter: str = "best"
+    max_depth: int | None = 8
+    min_samples_split: float = 2
+    min_samples_leaf: float | None = None
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    random_state: Any = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float | None = None
+    class_weight: Mapping[Any, float] | str | None = None
+    ccp_alpha: float = 0.0
+    pos_label: Any = None
 
     def _fit(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
         rows = training_rows(X, loss, groups)
@@ -455,7 +431,7 @@ class CSTreeClassifier(TreeModel):
         seed = as_random_state(random_state).randint(1, 2**31 - 1)
         tested = _tests_its_splits(self)
         smoothed = None
-        if tested and loss.labelled and round(count.sum() / rows.design_effect) in SMOOTHED_ROWS:
+        if tested and loss.labelled and round(count.sum() / rows.design_effect) in _SMOOTHED_ROWS:
             unit, _ = number_units(rows.bins, loss, rows.units)
             smoothed = smoothed_gains(X, rows.bins, class_weighted_gain(self, loss, count), loss.weight, unit, seed)
         self._keep(grow_and_prune(self, rows, count, seed, smoothed), tested)

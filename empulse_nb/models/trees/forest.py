@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from ...estimators.view import View, is_search, parts
 from ...metrics.expected_cost import loss_from_gains
 from ...metrics.pricing import Pricing
 from ..core.classifier import CostClassifier
+from ..core.constructors import with_constructor
 from ..core.consumer import CostConsumer
 from ..core.guard import safe_cut
 from ..core.wrapper import CostInheritor, fit_clone, takes_costs
@@ -428,6 +430,7 @@ _ENSEMBLE_DOCS = {
 
 # %% ../../../nbs/17_models/05_trees/10_forest.ipynb #dc74391e
 @shared_docs(**GROWTH_DOCS, **_ENSEMBLE_DOCS)
+@with_constructor
 class CSForestClassifier(Ensemble):
     """A random forest of cost-sensitive trees.
 
@@ -469,62 +472,32 @@ class CSForestClassifier(Ensemble):
     array([0, 1])
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        loss: Pricing = None,
-        criterion: str = "weighted_gini",
-        combination: str = "pooling",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float | None = None,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = 1 / 3,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float | None = 0.0,
-        bootstrap: bool = True,
-        oob_score: bool | Callable[[Array, Array], float] = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        class_weight: Mapping[Any, float] | str | None = None,
-        ccp_alpha: float = 0.0,
-        max_samples: float | None = None,
-        shrinkage: float | None = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.loss = loss
-        self.criterion = criterion
-        self.combination = combination
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.max_samples = max_samples
-        self.shrinkage = shrinkage
-        self.pos_label = pos_label
+    n_estimators: int = field(default=100, kw_only=False)
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    loss: Pricing = None
+    criterion: str = "weighted_gini"
+    combination: str = "pooling"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float | None = None
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = 1 / 3
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float | None = 0.0
+    bootstrap: bool = True
+    oob_score: bool | Callable[[Array, Array], float] = False
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+    warm_start: bool = False
+    class_weight: Mapping[Any, float] | str | None = None
+    ccp_alpha: float = 0.0
+    max_samples: float | None = None
+    shrinkage: float | None = None
+    pos_label: Any = None
 
     def _template(self) -> CSTreeClassifier:
         own = self.get_params(deep=False)
@@ -567,6 +540,7 @@ class CSForestClassifier(Ensemble):
 
 # %% ../../../nbs/17_models/05_trees/10_forest.ipynb #5075ca41
 @shared_docs(**_ENSEMBLE_DOCS)
+@with_constructor
 class CSBaggingClassifier(Ensemble, CostInheritor):
     """Copies of any classifier, trained on the costs of resampled rows and columns.
 
@@ -612,48 +586,25 @@ class CSBaggingClassifier(Ensemble, CostInheritor):
     array([0, 1])
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 10,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        loss: Pricing = None,
-        combination: str = "pooling",
-        max_samples: float = 1.0,
-        max_features: float = 1.0,
-        bootstrap: bool = True,
-        bootstrap_features: bool = False,
-        oob_score: bool | Callable[[Array, Array], float] = False,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        shrinkage: float | None = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.loss = loss
-        self.combination = combination
-        self.max_samples = max_samples
-        self.max_features = max_features
-        self.bootstrap = bootstrap
-        self.bootstrap_features = bootstrap_features
-        self.oob_score = oob_score
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.shrinkage = shrinkage
-        self.pos_label = pos_label
+    estimator: Any = field(default=None, kw_only=False)
+    n_estimators: int = field(default=10, kw_only=False)
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    loss: Pricing = None
+    combination: str = "pooling"
+    max_samples: float = 1.0
+    max_features: float = 1.0
+    bootstrap: bool = True
+    bootstrap_features: bool = False
+    oob_score: bool | Callable[[Array, Array], float] = False
+    warm_start: bool = False
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+    shrinkage: float | None = None
+    pos_label: Any = None
 
     @property
     def base_estimator_(self) -> Any:

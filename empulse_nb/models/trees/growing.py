@@ -23,27 +23,11 @@ __all__ = [
     "WEIGHT",
     "EVENTS",
     "N_SUMS",
-    "IMPURITY",
-    "LEFT_CHILD",
-    "FEATURE",
-    "LAST_BIN",
-    "MISSING_LEFT",
-    "NODE",
-    "START",
-    "STOP",
-    "DEPTH",
-    "SOURCE",
-    "SEED",
-    "COUNT_DRAWN",
-    "COUNT_ALL",
-    "INHERIT",
-    "MODULUS",
     "Settings",
     "fill",
     "subtract",
     "Split",
     "scan",
-    "Workspace",
     "grow",
 ]
 
@@ -169,13 +153,13 @@ def scan(histogram: Array, n_bins: int, total: Array, settings: Settings, positi
 
 
 # %% ../../../nbs/17_models/05_trees/05_growing.ipynb #3831e585
-IMPURITY = N_SUMS  # the column of `totals` after the sums
-LEFT_CHILD, FEATURE, LAST_BIN, MISSING_LEFT = range(4)  # the columns of `links`
-NODE, START, STOP, DEPTH, SOURCE, SEED = range(6)  # the columns of `stack`
-COUNT_DRAWN, COUNT_ALL, INHERIT = range(3)  # the sources of a node's histograms
+_IMPURITY = N_SUMS  # the column of `totals` after the sums
+_LEFT_CHILD, _FEATURE, _LAST_BIN, _MISSING_LEFT = range(4)  # the columns of `links`
+_NODE, _START, _STOP, _DEPTH, _SOURCE, _SEED = range(6)  # the columns of `stack`
+_COUNT_DRAWN, _COUNT_ALL, _INHERIT = range(3)  # the sources of a node's histograms
 
 
-class Workspace(NamedTuple):
+class _Workspace(NamedTuple):
     """The arrays in which a tree grows."""
 
     codes: Array  # the binned table
@@ -210,16 +194,16 @@ def _add_up(rows: Array, sums: Array, node_sums: Array, total: Array, criterion:
         events += node_sums[k, EVENTS]
     for c, value in enumerate((P, N, n_rows, weight, events)):
         total[c] = value
-    total[IMPURITY] = impurity(criterion, P, N, weight, events)
+    total[_IMPURITY] = impurity(criterion, P, N, weight, events)
 
 
 # %% ../../../nbs/17_models/05_trees/05_growing.ipynb #8e3e75d1
-MODULUS = 2**31 - 1
+_MODULUS = 2**31 - 1
 
 
 @kernel(inline="always")
 def _next_seed(seed: int) -> int:
-    return seed * 48271 % MODULUS
+    return seed * 48271 % _MODULUS
 
 
 @kernel(inline="always")
@@ -236,7 +220,7 @@ def _shuffle(features: Array, seed: int) -> int:
 # %% ../../../nbs/17_models/05_trees/05_growing.ipynb #335fcbf7
 @kernel(inline="always")
 def _best_split(
-    space: Workspace, settings: Settings, rows: Array, total: Array, histograms: Array, source: int, seed: int
+    space: _Workspace, settings: Settings, rows: Array, total: Array, histograms: Array, source: int, seed: int
 ) -> tuple[int, Split]:
     features = space.features
     n_drawn = settings.max_features
@@ -247,12 +231,12 @@ def _best_split(
     for j in range(len(features)):
         if j >= n_drawn and best.rank < np.inf:
             break
-        if source == COUNT_DRAWN and j % n_drawn == 0:
+        if source == _COUNT_DRAWN and j % n_drawn == 0:
             drawn = features[j : j + n_drawn]
             fill(histograms, space.codes, space.n_bins, drawn, rows, space.node_sums, settings.with_weights)
         seed = _next_seed(seed)
         n_bins = space.n_bins[features[j]]
-        found = scan(histograms[j % n_drawn], n_bins, total, settings, seed / MODULUS, space.spare_bins)
+        found = scan(histograms[j % n_drawn], n_bins, total, settings, seed / _MODULUS, space.spare_bins)
         if found.rank < best.rank - settings.tolerance:
             best_feature = features[j]
             best = found
@@ -288,25 +272,25 @@ def _partition(rows: Array, column: Array, split: Split, node_sums: Array, spare
 @kernel(inline="always")
 def _push_children(stack: Array, level: int, left_child: int, n_left: int, subtracts: bool) -> None:
     """Replace the node at this `level` of the stack by its larger child, and put the smaller one above it."""
-    bounds = stack[level, START], stack[level, START] + n_left, stack[level, STOP]
-    depth = stack[level, DEPTH]
-    seed = stack[level, SEED]
+    bounds = stack[level, _START], stack[level, _START] + n_left, stack[level, _STOP]
+    depth = stack[level, _DEPTH]
+    seed = stack[level, _SEED]
     smaller_side = 0 if bounds[1] - bounds[0] <= bounds[2] - bounds[1] else 1
     for side in range(2):
         place = level + 1 if side == smaller_side else level
-        stack[place, NODE] = left_child + side
-        stack[place, START] = bounds[side]
-        stack[place, STOP] = bounds[side + 1]
-        stack[place, DEPTH] = depth + 1
-        stack[place, SEED] = 1 + (seed * 16807 + side * 987_654_321) % (MODULUS - 1)
-        stack[place, SOURCE] = COUNT_DRAWN
+        stack[place, _NODE] = left_child + side
+        stack[place, _START] = bounds[side]
+        stack[place, _STOP] = bounds[side + 1]
+        stack[place, _DEPTH] = depth + 1
+        stack[place, _SEED] = 1 + (seed * 16807 + side * 987_654_321) % (_MODULUS - 1)
+        stack[place, _SOURCE] = _COUNT_DRAWN
         if subtracts:
-            stack[place, SOURCE] = COUNT_ALL if side == smaller_side else INHERIT
+            stack[place, _SOURCE] = _COUNT_ALL if side == smaller_side else _INHERIT
 
 
 # %% ../../../nbs/17_models/05_trees/05_growing.ipynb #a3019425
 @kernel
-def _grow_some(space: Workspace, settings: Settings, n_waiting: int, n_nodes: int) -> tuple[int, int]:
+def _grow_some(space: _Workspace, settings: Settings, n_waiting: int, n_nodes: int) -> tuple[int, int]:
     """Grow for a while. Returns how many nodes still wait, and how many there are."""
     work = 0
     while n_waiting and work < 20_000_000:
@@ -318,21 +302,21 @@ def _grow_some(space: Workspace, settings: Settings, n_waiting: int, n_nodes: in
         work += (len(rows) + 256) * settings.max_features
 
         _add_up(rows, space.sums, space.node_sums, total, settings.criterion)
-        if source == COUNT_ALL:
+        if source == _COUNT_ALL:
             fill(histograms, space.codes, space.n_bins, space.features, rows, space.node_sums, settings.with_weights)
             subtract(space.histograms[n_waiting - 1], histograms, space.n_bins)
         is_pure = min(total[GAINED], total[LOST]) <= 0
         if is_pure or depth >= settings.max_depth or total[ROWS] < settings.min_split or n_nodes + 2 > len(space.links):
             continue
         feature, split = _best_split(space, settings, rows, total, histograms, source, seed)
-        if total[IMPURITY] - split.impurity < settings.min_decrease:
+        if total[_IMPURITY] - split.impurity < settings.min_decrease:
             continue
 
         n_left, missing_left = _partition(rows, space.codes[feature], split, space.node_sums, space.spare_rows)
-        space.links[node, LEFT_CHILD] = n_nodes
-        space.links[node, FEATURE] = feature
-        space.links[node, LAST_BIN] = split.last_bin
-        space.links[node, MISSING_LEFT] = missing_left
+        space.links[node, _LEFT_CHILD] = n_nodes
+        space.links[node, _FEATURE] = feature
+        space.links[node, _LAST_BIN] = split.last_bin
+        space.links[node, _MISSING_LEFT] = missing_left
         subtracts = n_waiting + 1 < len(space.histograms) and depth + 1 < settings.max_depth
         _push_children(space.stack, n_waiting, n_nodes, n_left, subtracts)
         n_waiting += 2
@@ -341,7 +325,7 @@ def _grow_some(space: Workspace, settings: Settings, n_waiting: int, n_nodes: in
 
 
 # %% ../../../nbs/17_models/05_trees/05_growing.ipynb #5850a6ad
-def _workspace(bins: Bins, sums: Array, settings: Settings, seed: int) -> Workspace:
+def _workspace(bins: Bins, sums: Array, settings: Settings, seed: int) -> _Workspace:
     """Room for a tree, with its root waiting."""
     rows = np.flatnonzero(sums[:, ROWS] > 0).astype(np.uint32)
     n_features = len(bins.codes)
@@ -349,9 +333,9 @@ def _workspace(bins: Bins, sums: Array, settings: Settings, seed: int) -> Worksp
     most_nodes = 2 * int(max(1, most_leaves))
     keeps_histograms = settings.max_features == n_features and n_features <= 1000  # each takes 10 kB
     stack = np.zeros((66, 6), np.intp)
-    stack[0, STOP] = len(rows)
-    stack[0, SEED] = seed
-    return Workspace(
+    stack[0, _STOP] = len(rows)
+    stack[0, _SEED] = seed
+    return _Workspace(
         bins.codes,
         bins.n_bins,
         sums,

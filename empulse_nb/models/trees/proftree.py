@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from ...metrics.named import max_profit_score
 from ...metrics.pricing import Pricing
+from ..core.constructors import with_constructor
 from ..core.guard import lead_is_luck
 from .bins import Bins
 from empulse_nb.models.trees.cstree import (
@@ -34,17 +35,7 @@ from ...plumbing.checks import as_generator, check_number
 from ...plumbing.docstrings import shared_docs
 
 # %% auto #0
-__all__ = [
-    "impurity_of",
-    "noise_price",
-    "Limits",
-    "tree_scorer",
-    "tree_breeder",
-    "as_genes",
-    "as_tree",
-    "first_trees",
-    "ProfTreeClassifier",
-]
+__all__ = ["impurity_of", "noise_price", "Limits", "tree_scorer", "tree_breeder", "as_tree", "ProfTreeClassifier"]
 
 
 # %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #75e89751
@@ -144,7 +135,7 @@ def tree_breeder(bins: Bins, rates: Array, rng: np.random.Generator) -> Callable
 
 
 # %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #25db7c9e
-def as_genes(tree: Tree, bins: Bins, node: int = 0) -> list[tuple[float, float]]:
+def _as_genes(tree: Tree, bins: Bins, node: int = 0) -> list[tuple[float, float]]:
     """The nodes of the subtree at `node`, in prefix order."""
     from empulse_nb.models.trees.tree_genes import LEAF, MISSING_LEFT
 
@@ -154,8 +145,8 @@ def as_genes(tree: Tree, bins: Bins, node: int = 0) -> list[tuple[float, float]]
     rule = bins.edges[feature].searchsorted(tree.threshold[node])
     if tree.missing_go_to_left[node]:
         rule += MISSING_LEFT
-    left = as_genes(tree, bins, tree.children_left[node])
-    right = as_genes(tree, bins, tree.children_right[node])
+    left = _as_genes(tree, bins, tree.children_left[node])
+    right = _as_genes(tree, bins, tree.children_right[node])
     return [(feature, rule), *left, *right]
 
 
@@ -176,7 +167,7 @@ def as_tree(genes: Array, bins: Bins, X: Array, loss: Loss) -> Tree:
 
 
 # %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #fcfa53e3
-def first_trees(size: int, rows: TrainingRows, limits: Limits, rng: np.random.Generator, n_threads: int) -> Array:
+def _first_trees(size: int, rows: TrainingRows, limits: Limits, rng: np.random.Generator, n_threads: int) -> Array:
     """The genes of `size` trees."""
     from empulse_nb.models.trees.growing import grow
     from empulse_nb.models.trees.tree_genes import GROW, LEAF
@@ -201,7 +192,7 @@ def first_trees(size: int, rows: TrainingRows, limits: Limits, rng: np.random.Ge
     def grow_greedy(k: int) -> None:
         n_seen = n_features if k == 0 else math.ceil(n_features / 2)
         greedy = grow(bins, loss.y, loss.weighted_gain, count, max_features=n_seen, seed=seeds[k], **settings)
-        trees[1 + k, : greedy.node_count] = as_genes(greedy, bins)
+        trees[1 + k, : greedy.node_count] = _as_genes(greedy, bins)
 
     in_threads(grow_greedy, range(len(seeds)), n_threads)
     return trees
@@ -245,7 +236,7 @@ def _evolve(model: ProfTreeClassifier, rows: TrainingRows) -> tuple[Tree, int]:
 
     score = _threaded(tree_scorer(rows.loss, rows.bins.codes, alpha, limits), n_rows, n_threads)
     breed = tree_breeder(rows.bins, _read_rates(model), rng)
-    generations = evolve(first_trees(size, rows, limits, rng, n_threads), score, breed, duel)
+    generations = evolve(_first_trees(size, rows, limits, rng, n_threads), score, breed, duel)
     bests = (generation.best for generation in generations)
     result = run_loop(bests, model.max_iter, patience=model.patience, tolerance=model.tolerance)
     return as_tree(result.x, rows.bins, rows.X, rows.loss), result.nit
@@ -265,6 +256,7 @@ def _advantage_is_noise(tree: Tree, rows: TrainingRows) -> bool:
 
 # %% ../../../nbs/17_models/05_trees/12_proftree.ipynb #842f452a
 @shared_docs()
+@with_constructor
 class ProfTreeClassifier(TreeModel):
     """A decision tree that is evolved as a whole for maximum profit, or for any other `loss`.
 
@@ -322,54 +314,28 @@ class ProfTreeClassifier(TreeModel):
 
     default_loss = max_profit_score
 
-    def __init__(
-        self,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        loss: Pricing = None,
-        alpha: float | None = None,
-        patience: int | None = 100,
-        tolerance: float = 1e-4,
-        max_depth: int | None = 10,
-        min_samples_split: float = 20,
-        min_samples_leaf: float = 7,
-        max_iter: int = 1000,
-        population_size: int | None = None,
-        crossover_rate: float = 0.2,
-        grow_rate: float = 0.2,
-        prune_rate: float = 0.2,
-        mutate_split_rate: float = 0.2,
-        mutate_value_rate: float = 0.2,
-        cache_samples: bool = True,
-        n_jobs: int | None = 1,
-        random_state: Any = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.loss = loss
-        self.alpha = alpha
-        self.patience = patience
-        self.tolerance = tolerance
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.max_iter = max_iter
-        self.population_size = population_size
-        self.crossover_rate = crossover_rate
-        self.grow_rate = grow_rate
-        self.prune_rate = prune_rate
-        self.mutate_split_rate = mutate_split_rate
-        self.mutate_value_rate = mutate_value_rate
-        self.cache_samples = cache_samples
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.pos_label = pos_label
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    loss: Pricing = None
+    alpha: float | None = None
+    patience: int | None = 100
+    tolerance: float = 1e-4
+    max_depth: int | None = 10
+    min_samples_split: float = 20
+    min_samples_leaf: float = 7
+    max_iter: int = 1000
+    population_size: int | None = None
+    crossover_rate: float = 0.2
+    grow_rate: float = 0.2
+    prune_rate: float = 0.2
+    mutate_split_rate: float = 0.2
+    mutate_value_rate: float = 0.2
+    cache_samples: bool = True
+    n_jobs: int | None = 1
+    random_state: Any = None
+    pos_label: Any = None
 
     def _fit(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
         rows = training_rows(*observed_rows(X, loss, groups), count_threads(self.n_jobs))

@@ -34,10 +34,6 @@ __all__ = [
     "read_columns",
     "encoded_columns",
     "Interval",
-    "branches",
-    "leaf_conditions",
-    "condition_text",
-    "rule_text",
     "Outcome",
     "money_text",
     "size_text",
@@ -250,7 +246,7 @@ class Interval(NamedTuple):
     missing: bool = False
 
 
-def branches(tree: Structure, node: int, within: Interval | None = None) -> list[tuple[int, Interval]]:
+def _branches(tree: Structure, node: int, within: Interval | None = None) -> list[tuple[int, Interval]]:
     """Each child of a node, with the part of the interval `within` that goes there."""
     low, high, missing = within or Interval(missing=tree.has_missing[node])
     cut = float(tree.threshold[node])
@@ -261,7 +257,7 @@ def branches(tree: Structure, node: int, within: Interval | None = None) -> list
     ]
 
 
-def leaf_conditions(tree: Structure) -> Iterator[tuple[int, dict[int, Interval]]]:
+def _leaf_conditions(tree: Structure) -> Iterator[tuple[int, dict[int, Interval]]]:
     """Each leaf, with an interval for every column that its path asks about."""
     pending: list[tuple[int, dict[int, Interval]]] = [(0, {})]
     while pending:
@@ -270,7 +266,7 @@ def leaf_conditions(tree: Structure) -> Iterator[tuple[int, dict[int, Interval]]
         if j < 0:
             yield node, intervals
             continue
-        for child, interval in branches(tree, node, intervals.get(j)):
+        for child, interval in _branches(tree, node, intervals.get(j)):
             pending.append((child, intervals | {j: interval}))
 
 
@@ -279,7 +275,7 @@ def _escaped(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def condition_text(column: Column, interval: Interval) -> str:
+def _condition_text(column: Column, interval: Interval) -> str:
     """The statement that a column's value lies in the interval."""
     name = _escaped(column.name)
     level = None if column.level is None else _escaped(column.level)
@@ -301,12 +297,12 @@ def condition_text(column: Column, interval: Interval) -> str:
     return f"({text} or missing)" if missing else text
 
 
-def rule_text(columns: Sequence[Column], intervals: dict[int, Interval]) -> str:
+def _rule_text(columns: Sequence[Column], intervals: dict[int, Interval]) -> str:
     """All the conditions of a leaf."""
     levels = [j for j in intervals if columns[j].level is not None]
     settled = {columns[j].name for j in levels if intervals[j].high >= 1}
     implied = {j for j in levels if intervals[j].high < 1 and columns[j].name in settled}
-    conditions = [condition_text(columns[j], interval) for j, interval in intervals.items() if j not in implied]
+    conditions = [_condition_text(columns[j], interval) for j, interval in intervals.items() if j not in implied]
     return " and ".join(conditions) or "any row"
 
 
@@ -336,9 +332,9 @@ def size_text(rows: int, weight: float) -> tuple[str, str]:
 def write_rules(tree: Structure, columns: Sequence[Column], describe: Callable[[int], Outcome]) -> str:
     """Two lines for each leaf: its conditions, and its outcome."""
     rules = []
-    for leaf, intervals in leaf_conditions(tree):
+    for leaf, intervals in _leaf_conditions(tree):
         outcome = describe(leaf)
-        text = f"if {rule_text(columns, intervals)}:\n    {outcome.decision} ({outcome.size}; {outcome.money})"
+        text = f"if {_rule_text(columns, intervals)}:\n    {outcome.decision} ({outcome.size}; {outcome.money})"
         rules.append((-outcome.worth, text))
     return "\n".join(text for _, text in sorted(rules))
 
@@ -390,7 +386,7 @@ def draw_rules(
         if is_last[node]:
             ends.append(_draw_outcome(ax, describe(node), x, len(ends), tree.feature[node] >= 0))
             return len(ends) - 1
-        labels = [condition_text(columns[tree.feature[node]], interval) for _, interval in branches(tree, node)]
+        labels = [_condition_text(columns[tree.feature[node]], interval) for _, interval in _branches(tree, node)]
         next_x = x + max(map(len, labels)) + 3
         top = draw(tree.children_left[node], next_x)
         bottom = draw(tree.children_right[node], next_x)

@@ -16,10 +16,8 @@ from ...plumbing.kernels import kernel
 __all__ = [
     "FEATURE",
     "RULE",
-    "LOSS",
     "LEAF",
     "MISSING_LEFT",
-    "MAX_NODES",
     "CROSS",
     "GROW",
     "PRUNE",
@@ -38,10 +36,10 @@ __all__ = [
 # %% ../../../nbs/17_models/05_trees/11_tree_genes.ipynb #ecf55060
 FEATURE = 0  # where a node holds its feature, or LEAF
 RULE = 1  # where a split holds its rule
-LOSS = 1  # where a leaf holds its loss
+_LOSS = 1  # where a leaf holds its loss
 LEAF = -1
 MISSING_LEFT = 256  # added to a rule that sends missing values left
-MAX_NODES = 255  # so that a node's number fits in a byte
+_MAX_NODES = 255  # so that a node's number fits in a byte
 
 
 @kernel
@@ -73,7 +71,7 @@ CROSS, GROW, PRUNE, REPLACE, MOVE = range(5)
 @kernel
 def choose_node(tree: Array, move: int, draw: float) -> Any:
     """A node that suits `move`, chosen by a `draw` from [0, 1). The root, if there is none."""
-    suitable = np.zeros(MAX_NODES, np.uint8)
+    suitable = np.zeros(_MAX_NODES, np.uint8)
     n_suitable = 0
     for node in range(n_nodes(tree)):
         if move == CROSS:
@@ -111,7 +109,7 @@ def _splice(parent: Array, start: int, graft: Array, child: Array) -> bool:
     _copy_nodes(parent[stop:length], child[start + len(graft) :])
     for node in range(start, start + len(graft)):
         if is_leaf(child, node):
-            child[node, LOSS] = np.nan
+            child[node, _LOSS] = np.nan
     return True
 
 
@@ -226,7 +224,7 @@ def _unknown_stretch(tree: Array, length: int) -> tuple[int, int]:
     start = length
     stop = 0
     for node in range(length):
-        if is_leaf(tree, node) and np.isnan(tree[node, LOSS]):
+        if is_leaf(tree, node) and np.isnan(tree[node, _LOSS]):
             start = min(start, node)
             stop = node + 1
     return start, stop
@@ -244,14 +242,14 @@ def _sum_leaves(
         if not is_leaf(tree, node):
             continue
         if start <= node < stop:
-            tree[node, LOSS], n_rows = leaf_loss(at, node, gain, impurity)
+            tree[node, _LOSS], n_rows = leaf_loss(at, node, gain, impurity)
             follows_sibling = node > 1 and is_leaf(tree, node - 1) and not is_leaf(tree, node - 2)
             small_leaf = node > 0 and n_rows < min_leaf
             small_split = follows_sibling and previous_rows + n_rows < min_split
             if small_leaf or small_split:
                 return np.inf
             previous_rows = n_rows
-        total += tree[node, LOSS]
+        total += tree[node, _LOSS]
     return total
 
 
@@ -264,7 +262,7 @@ def score_trees(
     losses = np.full(len(trees), np.inf)
     lengths = np.empty(len(trees), np.int64)
     at = np.empty(len(gain), np.uint8)
-    waiting = np.empty(MAX_NODES, np.int64)
+    waiting = np.empty(_MAX_NODES, np.int64)
     for k in range(len(trees)):
         tree = trees[k]
         lengths[k] = n_nodes(tree)
