@@ -38,9 +38,8 @@ from ..rows.folds import read_groups
 from ..rows.frames import amounts_from, index_of, is_frame, lined_up, n_rows, select_rows
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
-from ..tables.drift import allow_drift
 from ..tables.identifiers import find_identifiers
-from ..tables.reader import as_frame
+from ..tables.reader import allow_drift, as_frame
 
 # %% auto #0
 __all__ = ["by_outcome", "BayesPolicy"]

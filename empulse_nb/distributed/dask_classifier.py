@@ -72,9 +72,8 @@ from ..plumbing.checks import UnsupportedError, as_random_state
 from ..plumbing.docstrings import shared_docs
 from ..rows.folds import independent_units, read_groups
 from ..rows.frames import select_rows
-from ..tables.booster_input import FeatureReader
-from ..tables.drift import allow_drift
-from ..tables.reader import holds_plain_numbers
+from ..tables.encoders import FeatureReader
+from ..tables.reader import allow_drift, holds_plain_numbers
 
 # %% auto #0
 __all__ = ["Table", "rowless", "DaskClassifier", "ClusterObjective", "DaskCSLogitClassifier", "DaskCSBoostClassifier"]

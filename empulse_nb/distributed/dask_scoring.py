@@ -59,7 +59,7 @@ from ..rows.frames import amounts_from
 from ..rows.labels import predicted_events, read_labels
 from ..rows.values import as_column, as_vector, as_weights
 from ..solvers.limits import check_no_clash
-from ..tables.drift import allow_drift, drift_is_allowed
+from ..tables.reader import allow_drift, drift_is_allowed
 
 # %% auto #0
 __all__ = [

@@ -20,7 +20,7 @@ from ..plumbing.storage import Stored
 from ..rows.frames import lined_up
 from ..tables import reader as tables
 from ..tables.columns import Reading, date_parts, finite, look_like_dates, look_like_numbers
-from ..tables.drift import DriftGuard
+from ..tables.reader import DriftGuard
 
 # %% auto #0
 __all__ = [

@@ -89,7 +89,7 @@ def _upgrade_table_reader(state: dict[str, Any]) -> None:
     state["readings"] = readings
 
 
-@upgrades(2, "tables.booster_input.FeatureReader")
+@upgrades(2, "tables.encoders.FeatureReader")
 def _upgrade_feature_reader(state: dict[str, Any]) -> None:
     from empulse_nb.migrations.retired import reader_for_booster
 

@@ -96,7 +96,7 @@ from ..plumbing.formats import trusted_types
 _all_ = ["explain", "top_reasons", "trusted_types"]
 
 # %% ../../nbs/17_models/00_models.ipynb #8efd5794
-from ..tables.drift import allow_drift
+from ..tables.reader import allow_drift
 
 _all_ = ["allow_drift"]
 

@@ -5,11 +5,18 @@
 # %% ../../nbs/04_tables/04_reader.ipynb #b2b8af08
 from __future__ import annotations
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import bdtrc
+from sklearn.model_selection import cross_validate
 from sklearn.utils import check_array
 
 from ..plumbing.arrays import Array, blocks
@@ -26,11 +33,24 @@ from empulse_nb.tables.columns import (
     hash_texts,
     reading_of_levels,
 )
-from .drift import DriftGuard, learn_guard
 from .identifiers import is_identifier
 
 # %% auto #0
-__all__ = ["as_frame", "holds_plain_numbers", "choose_reading", "Table", "TableReader", "describe_numbers"]
+__all__ = [
+    "FEWEST_ROWS",
+    "KNOWN_SHARE",
+    "as_frame",
+    "holds_plain_numbers",
+    "choose_reading",
+    "far_too_many",
+    "allow_drift",
+    "drift_is_allowed",
+    "DriftGuard",
+    "learn_guard",
+    "Table",
+    "TableReader",
+    "describe_numbers",
+]
 
 
 # %% ../../nbs/04_tables/04_reader.ipynb #8942f6ac
@@ -110,6 +130,133 @@ def _varies(values: Array) -> Array:
     """Whether each column holds more than one value, where a gap counts as a value."""
     same = (values == values[0]) | (np.isnan(values) & np.isnan(values[0]))
     return ~same.all(axis=0)
+
+
+# %% ../../nbs/04_tables/04_reader.ipynb #41739888
+FEWEST_ROWS = 8
+
+
+def far_too_many(count: Array, n: int, usual_share: Array) -> Array:
+    """Whether each `count` among `n` rows is beyond what chance and ordinary drift allow."""
+    allowed = usual_share + 0.2 * (1 - usual_share)
+    return bdtrc(count - 1, n, allowed) < 1e-5
+
+
+# %% ../../nbs/04_tables/04_reader.ipynb #53268923
+_DRIFT_IS_ALLOWED = ContextVar("drift_is_allowed", default=False)
+
+
+@contextmanager
+def allow_drift() -> Iterator[None]:
+    """Score tables without comparing their gaps, levels and ranges with those of training.
+
+    A model refuses a batch in which far too many rows hold what training as good as never saw, because that is nearly
+    always a broken export. Inside this block, and in this thread, it scores them: unknown levels count as rare ones,
+    and unreadable words as gaps. A column that has changed its type, or needs a guess to read, is still refused.
+
+    Yields
+    ------
+    None
+        Nothing; use it in a `with` statement.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from empulse_nb.models import CSTreeClassifier, allow_drift
+    >>> X = pd.DataFrame({"age": [20.0, 60.0] * 50, "calls": [1.0, 2.0, 3.0, 4.0] * 25})
+    >>> model = CSTreeClassifier(fp_cost=1, fn_cost=2).fit(X, X["age"] > 40)
+    >>> with allow_drift():
+    ...     len(model.predict(X.assign(calls=float("nan"))))
+    100
+    """
+    token = _DRIFT_IS_ALLOWED.set(True)
+    try:
+        yield
+    finally:
+        _DRIFT_IS_ALLOWED.reset(token)
+
+
+def drift_is_allowed() -> bool:
+    """Whether the switch is on, for code that must carry it to another thread or process."""
+    return _DRIFT_IS_ALLOWED.get()
+
+
+def _in_cross_validation() -> bool:
+    return any(frame.f_globals.get("__name__") == cross_validate.__module__ for frame, _ in traceback.walk_stack(None))
+
+
+# %% ../../nbs/04_tables/04_reader.ipynb #7c9551a0
+KNOWN_SHARE = 0.01
+_FAULTS = ("is empty or unreadable", "is unreadable", "holds unknown levels")  # and fourth, numbers out of range
+
+
+def _subsample(values: Array) -> Array:
+    """Enough rows to see a fault in a fifth of them."""
+    return values if len(values) <= 2000 else values[np.random.default_rng(0).integers(len(values), size=2000)]
+
+
+def _count_faults(values: Array, n_codes: Array) -> Array:
+    """How often each column holds each of the `_FAULTS`."""
+    counts = np.zeros((len(_FAULTS), len(n_codes)), dtype=np.int64)
+    known = np.isfinite(values)
+    if not known.all():
+        counts[0] = len(values) - known.sum(axis=0)
+        counts[1] = np.isinf(values).sum(axis=0)
+    for j in np.flatnonzero(n_codes):
+        counts[[2, 0], j] = np.bincount(values[:, j].astype(np.intp), minlength=n_codes[j])[-2:]
+    return counts
+
+
+@dataclass(eq=False)
+class DriftGuard(Stored):
+    """What the columns of a training table held."""
+
+    names: list[Any]
+    n_codes: Array  # 0 for numbers
+    shares: Array  # faults by columns: the share of rows to expect
+    counts: Array  # and the number of rows in training
+    low: Array  # numbers beyond these limits are far outside the range of training
+    high: Array
+
+    def check(self, values: Array) -> None:
+        """Refuse a batch with far too many faults in a column, and warn of numbers that are far out of range."""
+        if len(values) < FEWEST_ROWS or drift_is_allowed():
+            return
+        sample = _subsample(values)
+        allowed = self.shares.copy()
+        allowed[:2][self.shares[:2] >= KNOWN_SHARE] = 1
+        suspect = far_too_many(_count_faults(sample, self.n_codes), len(sample), allowed)
+        n_outside = (np.isfinite(sample) & ((sample < self.low) | (sample > self.high))).sum(axis=0)
+        outside = far_too_many(n_outside, len(sample), np.zeros(1))
+        if not (suspect.any() or outside.any()) or _in_cross_validation():
+            return
+        counts = _count_faults(values, self.n_codes)
+        for fault, j in np.argwhere(suspect & (counts > self.counts)):
+            raise ValueError(
+                f"Column {self.names[j]!r} of X {_FAULTS[fault]} in {counts[fault, j]} of {len(values)} rows, against "
+                f"{self.shares[fault, j]:.0%} in training. Write it as it was written then, or refit without it or on "
+                "rows like these. To score them as they are, call inside `with empulse_nb.models.allow_drift():`."
+            )
+        if outside.any():
+            names = [self.names[j] for j in np.flatnonzero(outside)]
+            warn(
+                f"In many rows of X, {names} lie far outside the range of training. Check the unit, or refit on rows "
+                "like these. `with empulse_nb.models.allow_drift():` silences this."
+            )
+
+
+def learn_guard(values: Array, names: list[Any], n_codes: Array, new_share: Array, has_range: Array) -> DriftGuard:
+    """The guard for training `values`, given each column's share of new levels and whether it has a range."""
+    counts = _count_faults(values, n_codes)
+    shares = counts / len(values)
+    shares[2] = np.maximum(shares[2], new_share)
+    low = np.fmin.reduce(values)
+    high = np.fmax.reduce(finite(values) if counts[1].any() else values)
+    is_constant = (low == high) & (counts[0] == 0) & (n_codes == 0)
+    counts[:, is_constant] = np.iinfo(np.int64).max  # no model has used such a column, so anything may stand in it
+    middle = pd.DataFrame(finite(_subsample(values))).quantile([0.05, 0.95]).to_numpy()
+    margin = np.where(has_range & ~is_constant, middle[1] - middle[0], np.nan)
+    return DriftGuard(names, n_codes, shares, counts, low - margin, high + margin)
 
 
 # %% ../../nbs/04_tables/04_reader.ipynb #c5b872a5

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from ..models.automatic.features import MOST_FLAGS, Features
+from ..models.automatic.members import MOST_FLAGS, Features
 from ..plumbing.arrays import Array
 from ..plumbing.storage import Stored
 from ..tables.reader import Table

@@ -16,8 +16,18 @@ from scipy.optimize import nnls
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from ..models.automatic.features import Encoder, Features, Labels, cross_fitted_evidence
-from ..models.automatic.members import Boosting, Linear, Member, Stages, best_stage, boost
+from empulse_nb.models.automatic.members import (
+    Boosting,
+    Encoder,
+    Features,
+    Labels,
+    Linear,
+    Member,
+    Stages,
+    best_stage,
+    boost,
+    cross_fitted_evidence,
+)
 from ..models.automatic.risk_model import AutoRiskClassifier
 from ..plumbing.arrays import Array
 from ..plumbing.checks import as_random_state

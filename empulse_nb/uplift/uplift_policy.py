@@ -20,7 +20,7 @@ from ..costs.table_input import label_array, positions
 from ..estimators.copies import HoldsEstimator
 from ..inference.expected_gains import Gains
 from ..metrics.pricing import Pricing
-from ..models.automatic.features import Features
+from ..models.automatic.members import Features
 from ..models.automatic.risk_model import with_raw_input
 from ..models.core.consumer import RemembersCosts, RequestSetter, atomic
 from ..plumbing.arrays import Array, Parameters, blocks

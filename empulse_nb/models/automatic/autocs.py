@@ -24,8 +24,7 @@ from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
 from ...rows.frames import lined_up
-from ...tables.drift import allow_drift
-from ...tables.reader import as_frame
+from ...tables.reader import allow_drift, as_frame
 
 # %% auto #0
 __all__ = ["SHRINKAGE_DOCS", "CLEAR_SAVINGS", "money_table", "AutoCSClassifier"]

@@ -19,8 +19,7 @@ from tqdm import tqdm
 
 from ...estimators.copies import fresh_copy
 from .blending import as_margins, as_targets, class_probabilities, log_losses, stack
-from .features import Encoder, Labels
-from .members import CANDIDATES, Member, Stage, Task, best_stage, subsample
+from .members import CANDIDATES, Encoder, Labels, Member, Stage, Task, best_stage, subsample
 from ..core.consumer import atomic
 from ..wrappers.calibrated import CalibratedClasses, read_classes_to_fit
 from ..wrappers.calibration import ClassShares, read_base_rate

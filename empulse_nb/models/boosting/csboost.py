@@ -39,7 +39,7 @@ from ...plumbing.arrays import Array, blocks
 from ...plumbing.docstrings import shared_docs
 from ...rows.folds import read_groups
 from ...rows.frames import check_lined_up, lined_up, n_rows
-from ...tables.booster_input import as_table
+from ...tables.encoders import as_table
 
 # %% auto #0
 __all__ = ["BOOST_DOCS", "first_tree_is_clear", "booster_cut", "CSBoostClassifier"]

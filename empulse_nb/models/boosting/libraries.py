@@ -36,8 +36,8 @@ from ...plumbing.checks import UnsupportedError, check_number
 from ...rows.folds import Fold, hold_out, independent_units, make_folds
 from ...rows.frames import n_rows, select_rows
 from ...rows.values import as_column, as_value, as_weights
-from ...tables.booster_input import FeatureReader, FeatureRules
-from ...tables.drift import allow_drift
+from ...tables.encoders import FeatureReader, FeatureRules
+from ...tables.reader import allow_drift
 
 # %% auto #0
 __all__ = [

@@ -35,10 +35,9 @@ from ...rows.folds import independent_units, read_groups
 from ...rows.frames import amounts_from, column_names, index_of, is_frame, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_labels, two_labels
 from ...rows.values import as_array, as_column, as_weights
-from ...tables.drift import allow_drift
 from ...tables.encoders import ColumnEncoder, NumberEncoder
 from ...tables.identifiers import find_identifiers
-from ...tables.reader import as_frame, describe_numbers
+from ...tables.reader import allow_drift, as_frame, describe_numbers
 
 # %% auto #0
 __all__ = ["read_target", "check_columns", "read_features", "for_classifier", "CostClassifier"]

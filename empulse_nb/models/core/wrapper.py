@@ -36,7 +36,7 @@ from ...plumbing.docstrings import shared_docs
 from ...plumbing.sklearn_private import AddsRequests, own_requests, replace_requests
 from ...rows.folds import independent_units, make_folds
 from ...rows.frames import lined_up, n_rows, select_rows
-from ...tables.drift import allow_drift
+from ...tables.reader import allow_drift
 
 # %% auto #0
 __all__ = [

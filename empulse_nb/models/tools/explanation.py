@@ -22,7 +22,7 @@ from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
 from ...rows.frames import column_names, index_of, is_frame, n_rows, select_rows, to_pandas
 from ...rows.labels import UnnamedEventError, default_event
-from ...tables.drift import allow_drift
+from ...tables.reader import allow_drift
 
 # %% auto #0
 __all__ = [

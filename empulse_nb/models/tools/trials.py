@@ -39,7 +39,7 @@ from ...rows.folds import Fold
 from ...rows.frames import amounts_from, labels_from, n_rows, select_rows
 from ...rows.values import as_column, as_value, take_rows
 from ...solvers.limits import read_spend
-from ...tables.drift import allow_drift
+from ...tables.reader import allow_drift
 
 # %% auto #0
 __all__ = [

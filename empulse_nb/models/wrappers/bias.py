@@ -25,7 +25,7 @@ from ...rows.folds import read_groups
 from ...rows.frames import index_of, lined_up, select_rows
 from ...rows.labels import two_labels
 from ...rows.values import as_column, as_vector
-from ...tables.drift import allow_drift
+from ...tables.reader import allow_drift
 
 # %% auto #0
 __all__ = [

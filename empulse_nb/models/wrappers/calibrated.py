@@ -55,7 +55,7 @@ from ...rows.folds import make_folds, read_groups
 from ...rows.frames import column_names, is_frame, lined_up, n_rows, select_rows, to_pandas
 from ...rows.labels import read_classes
 from ...rows.values import as_probabilities, as_weights
-from ...tables.drift import allow_drift
+from ...tables.reader import allow_drift
 
 # %% auto #0
 __all__ = ["RULE_DOCS", "TrainedBooster", "CrossFit", "DecisionRule", "read_classes_to_fit", "CalibratedClasses"]

@@ -22,7 +22,7 @@ from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import UnsupportedError, check_number
 from ...plumbing.docstrings import shared_docs
 from ...ranking.curves import threshold_at
-from ...tables.drift import allow_drift
+from ...tables.reader import allow_drift
 
 # %% auto #0
 __all__ = ["break_even", "bayes_acts", "CSThresholdClassifier", "lowest_selected", "CSRateClassifier"]
