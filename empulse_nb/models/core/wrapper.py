@@ -34,7 +34,7 @@ from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import UnsupportedError
 from ...plumbing.docstrings import shared_docs
 from ...plumbing.sklearn_private import AddsRequests, own_requests, replace_requests
-from ...rows.folds import independent_units, make_folds
+from ...rows.folds import independent_units, make_folds, read_groups
 from ...rows.frames import lined_up, n_rows, select_rows
 from ...tables.reader import allow_drift
 
@@ -528,11 +528,13 @@ class TrainingWrapper(CostWrapper):
         if "sensitive_feature" not in request.fit.requests and takes_sensitive_feature(self.estimator):
             request.fit.add_request(param="sensitive_feature", alias=None)
 
-    def _split(self, call: Parameters) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The costs among a call's keywords, and the others."""
+    def _read_call(self, X: Any, y: Any, weight: Any, call: Parameters, groups: Any) -> tuple[Any, Array, Any]:
+        """The checked features and events, and the keywords for the estimator, with all of its costs."""
         names = self._metric().parameter_names
         costs = {name: value for name, value in call.items() if name in names}
-        return costs, {name: value for name, value in call.items() if name not in names}
+        others = {name: value for name, value in call.items() if name not in names}
+        X, events, weight, costs = self._read_training(X, y, weight, costs, groups)
+        return X, events, costs | others | {"sample_weight": weight, "groups": read_groups(groups, len(events))}
 
     def _train(self, X: Any, y: Array, params: Parameters) -> Any:
         """A fitted copy of the estimator."""

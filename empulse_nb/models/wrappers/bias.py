@@ -21,7 +21,6 @@ from .calibration import raw_score
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import as_random_state, check_choice, check_number, warn
 from ...plumbing.docstrings import shared_docs
-from ...rows.folds import read_groups
 from ...rows.frames import index_of, lined_up, select_rows
 from ...rows.labels import two_labels
 from ...rows.values import as_column, as_vector
@@ -265,11 +264,10 @@ class BiasMitigator(TrainingWrapper):
         """
         if not hasattr(self.estimator, "predict"):
             raise TypeError(f"estimator is {self.estimator!r}. Pass a classifier, such as LogisticRegression().")
-        costs, others = self._split(fit_params)
-        X, events, weight, costs = self._read_training(X, y, sample_weight, costs, groups)
+        X, events, params = self._read_call(X, y, sample_weight, fit_params, groups)
+        weight = params["sample_weight"]
         crosstab = read_crosstab(events, sensitive_feature, self.transform_feature, self.strategy, weight)
         labels = self._labels(events)
-        params = costs | others | {"sample_weight": weight, "groups": read_groups(groups, len(events))}
         training = (X, labels, params) if crosstab is None else self._even_out(X, labels, params, crosstab)
         self._keep(self._train(*training))
         return self

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
-from sklearn.isotonic import IsotonicRegression
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -35,13 +35,10 @@ from empulse_nb.models.core.wrapper import (
     takes_costs,
 )
 from empulse_nb.models.wrappers.calibration import (
-    Calibrated,
     ClassShares,
-    Platt,
     Shrinkage,
     TemperatureScaling,
-    choose_floor,
-    floored_logit,
+    calibrate,
     log_odds,
     raw_probabilities,
     raw_score,
@@ -133,14 +130,6 @@ def _check_trained_columns(model: Any, X: Any) -> None:
 
 
 # %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #c4070a5a
-def _is_fitted(estimator: Any) -> bool:
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        return False
-    return True
-
-
 def _check_classifier(estimator: Any, X: Any, classes: Array) -> None:
     """Refuse an estimator that cannot score the rows of `X` for these sorted `classes`."""
     view = View(estimator)
@@ -156,7 +145,9 @@ def _check_classifier(estimator: Any, X: Any, classes: Array) -> None:
         known = np.sort(step.classes_) if hasattr(step, "classes_") else "no labels yet"
         if not np.array_equal(known, classes):
             raise ValueError(f"y holds {classes}, but estimator knows {known}. Train it on the same labels.")
-    elif _is_fitted(step):
+        return
+    with suppress(NotFittedError):
+        check_is_fitted(step)
         warn(
             "estimator is already fitted, but fit trains a fresh copy. To keep it as it is, pass "
             "sklearn.frozen.FrozenEstimator(estimator) and fit on new rows."
@@ -226,18 +217,6 @@ class CrossFit:
         if np.ptp(codes[rows]) == 0:
             raise ValueError("cv holds out one class only, which cannot calibrate. Pass folds that hold out both.")
         return rows, np.concatenate(scores)
-
-
-# %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #519bc42b
-def _calibrate(model: Any, score: Array, y: Array, weight: Array | None, method: str) -> tuple[Calibrated, Array]:
-    """The model behind a curve from its held-out raw `score` to the boolean `y`, and that curve at those scores."""
-    floor = 1e-15
-    if not hasattr(model, "decision_function"):
-        floor = choose_floor(score, y, weight) if method == "sigmoid" else floor
-        score = floored_logit(score, floor)
-    curve = Platt() if method == "sigmoid" else IsotonicRegression(out_of_bounds="clip")
-    curve.fit(score, y, weight)
-    return Calibrated(model, curve, floor), curve.predict(score)
 
 
 # %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #b3acb644
@@ -388,7 +367,7 @@ class DecisionRule(CostWrapper):
             rows, score = fitted.held_out(raw_score, self.cv, self.random_state, may_stop)
             is_second = events[rows] == self._event_index
             weight = None if fitted.weight is None else fitted.weight[rows]
-            self.estimator_, second = _calibrate(fitted.model, score, is_second, weight, self.calibrator)
+            self.estimator_, second = calibrate(fitted.model, score, is_second, weight, self.calibrator)
             proba = self._shares(self.decided_for_).shift(np.column_stack((1 - second, second)))
             return rows, proba[:, self._event_index]
         if learns_cut:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax, logit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.isotonic import IsotonicRegression
 
 from ...estimators.contributions import additive_terms
 from ..core.guard import Guarded, guard
@@ -30,6 +31,7 @@ __all__ = [
     "log_odds",
     "choose_floor",
     "Calibrated",
+    "calibrate",
     "TemperatureScaling",
     "ClassShares",
     "read_base_rate",
@@ -152,6 +154,18 @@ class Calibrated(Stored, ClassifierMixin, BaseEstimator):
         """The calibrated probability of each class."""
         second = self.curve.predict(log_odds(self.estimator, X, self.floor))
         return np.column_stack((1 - second, second))
+
+
+# %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #fdedf307
+def calibrate(model: Any, score: Array, y: Array, weight: Array | None, method: str) -> tuple[Calibrated, Array]:
+    """The model behind a curve from its held-out raw `score` to the boolean `y`, and that curve at those scores."""
+    floor = 1e-15
+    if not hasattr(model, "decision_function"):
+        floor = choose_floor(score, y, weight) if method == "sigmoid" else floor
+        score = floored_logit(score, floor)
+    curve = Platt() if method == "sigmoid" else IsotonicRegression(out_of_bounds="clip")
+    curve.fit(score, y, weight)
+    return Calibrated(model, curve, floor), curve.predict(score)
 
 
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #8ca197d3

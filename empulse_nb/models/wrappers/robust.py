@@ -20,7 +20,6 @@ from ..core.wrapper import TrainingWrapper, fit_clone, takes_costs
 from ...plumbing.arrays import Array
 from ...plumbing.checks import check_choice, check_number, warn
 from ...plumbing.docstrings import shared_docs
-from ...rows.folds import read_groups
 from ...rows.frames import is_frame, lined_up, select_rows, to_pandas
 
 # %% auto #0
@@ -301,13 +300,6 @@ class RobustCSClassifier(TrainingWrapper):
         """For each cost, whether it was replaced in each training row."""
         return {name: np.isin(np.arange(self.n_samples_fit_), rows) for name, rows in self.outlier_rows_.items()}
 
-    def _check_settings(self) -> None:
-        check_number(self.outlier_threshold, "outlier_threshold", "(0, inf]")
-        if not takes_costs(self):
-            raise TypeError(f"estimator={self.estimator!r} takes no costs. Pass one such as CSLogitClassifier().")
-        if self.outlier_estimator is not None and not hasattr(self.outlier_estimator, "predict"):
-            raise TypeError(f"outlier_estimator is {self.outlier_estimator!r}. Pass a regressor, or None.")
-
     @atomic
     @lined_up
     def fit(
@@ -340,11 +332,15 @@ class RobustCSClassifier(TrainingWrapper):
         self
             The fitted model.
         """
-        self._check_settings()
-        costs, others = self._split(given(fit_params, tp_cost, tn_cost, fn_cost, fp_cost))
-        X, events, weight, costs = self._read_training(X, y, sample_weight, costs, groups)
-        others |= {"sample_weight": weight, "groups": read_groups(groups, len(events))}
-        values = self.loss_.signature.defaults | costs
+        check_number(self.outlier_threshold, "outlier_threshold", "(0, inf]")
+        if not takes_costs(self):
+            raise TypeError(f"estimator={self.estimator!r} takes no costs. Pass one such as CSLogitClassifier().")
+        if self.outlier_estimator is not None and not hasattr(self.outlier_estimator, "predict"):
+            raise TypeError(f"outlier_estimator is {self.outlier_estimator!r}. Pass a regressor, or None.")
+        call = given(fit_params, tp_cost, tn_cost, fn_cost, fp_cost)
+        X, events, params = self._read_call(X, y, sample_weight, call, groups)
+        weight = params["sample_weight"]
+        values = self.loss_.signature.defaults | params
         results = {}
         for symbol, classes in _suspects(self.loss_, self.detect_outliers_for).items():
             if symbol in values:
@@ -352,8 +348,8 @@ class RobustCSClassifier(TrainingWrapper):
                 result = clean_cost(X, values[symbol], paid, self.outlier_threshold, self.outlier_estimator)
                 results[self.loss_.signature.spoken(symbol)] = result
                 if result.flagged.any():
-                    costs[symbol] = result.cost
-        self._keep(self._train(X, self._labels(events), costs | others))
+                    params[symbol] = result.cost
+        self._keep(self._train(X, self._labels(events), params))
         self.n_samples_fit_ = len(events)
         self.costs_ = {name: copy(result.cost) for name, result in results.items()}
         self.outlier_rows_ = {name: np.flatnonzero(result.flagged) for name, result in results.items()}
