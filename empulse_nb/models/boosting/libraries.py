@@ -624,11 +624,8 @@ _LEAST_HESSIAN = (
 
 
 # %% ../../../nbs/17_models/03_boosting/03_libraries.ipynb #487fce49
-def _named_metric(plan: Plan) -> Any:
-    """The plan's metric as LightGBM takes it: with a name, and whether higher is better."""
-    metric = plan.metric
-    if metric is None:
-        return None
+def _named_metric(metric: Callable[..., float]) -> Any:
+    """A metric as LightGBM takes it: with a name, and whether higher is better."""
     return lambda label, margin, weight: (metric.__name__, metric(label, margin, weight), False)
 
 
@@ -684,7 +681,7 @@ class LightGBM(Backend):
     def prepare(self, plan: Plan, train: Rows, watched: Sequence[Rows]) -> None:
         self.default(feature_pre_filter=False)  # on a tiny table it can drop every feature, and then fail
         self.estimator.set_params(objective=plan.objective or "binary", metric="None" if plan.metric else "binary")
-        self.fit_params["eval_metric"] = _named_metric(plan)
+        self.fit_params["eval_metric"] = _named_metric(plan.metric) if plan.metric else None
         if watched:
             self.fit_params["eval_X"] = tuple(rows.X for rows in watched)
             self.fit_params["eval_y"] = tuple(rows.label for rows in watched)
@@ -787,9 +784,7 @@ class CatBoost(Backend):
         _check_categories(reader, self._columns("cat_features"), self.continues)
         self.fit_params.pop("cat_features", None)
         self.settings["cat_features"] = reader.positions("category") or None
-        self.estimator = type(self.estimator)(
-            **self.estimator.get_params() | {"cat_features": self.setting("cat_features")}
-        )
+        self.estimator = _copy_without(self.estimator, [], cat_features=self.setting("cat_features"))
 
     def regularise(self, penalty: float, mean_weight: float) -> float:
         if self.setting("reg_lambda") is None:
