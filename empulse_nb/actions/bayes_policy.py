@@ -25,8 +25,8 @@ from ..metrics.metric import BaseMetric
 from ..metrics.pricing import Pricing, as_table, check_known_beforehand, table_costs
 from ..models.automatic.autocs import SHRINKAGE_DOCS
 from ..models.automatic.blending import as_targets
-from ..models.automatic.risk_model import AutoRiskClassifier, raw_units, risk_model
-from ..models.core.classifier import check_columns
+from ..models.automatic.risk_model import AutoRiskClassifier, risk_model
+from ..models.core.classifier import check_columns, counted_rows
 from ..models.core.consumer import CostConsumer, atomic
 from ..models.core.guard import Guarded
 from ..models.core.wrapper import estimator_keywords
@@ -34,12 +34,11 @@ from ..models.wrappers.calibration import ClassShares, Shrinkage, read_base_rate
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import warn
 from ..plumbing.docstrings import shared_docs
-from ..rows.folds import read_groups
-from ..rows.frames import amounts_from, index_of, is_frame, lined_up, n_rows, select_rows
+from ..rows.frames import amounts_from, index_of, is_frame, lined_up, n_rows
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
 from ..tables.identifiers import find_identifiers
-from ..tables.reader import allow_drift, as_frame
+from ..tables.reader import allow_drift
 
 # %% auto #0
 __all__ = ["by_outcome", "BayesPolicy"]
@@ -51,16 +50,6 @@ def by_outcome(proba: Array, classes: Array, outcomes: list[Any]) -> Array:
     spread = np.zeros((len(proba), len(outcomes)))
     spread[:, positions(classes, outcomes, "estimator")] = proba
     return spread
-
-
-# %% ../../nbs/19_actions/01_bayes_policy.ipynb #73765849
-def _refuse_leaking_identifiers(X: Any, y: Array, weight: Array | None, groups: Array | None) -> None:
-    if weight is not None:
-        rows = np.flatnonzero(weight)
-        X = select_rows(X, rows)
-        y = y[rows]
-        groups = None if groups is None else groups[rows]
-    find_identifiers(X, raw_units(as_frame(X), y, groups), as_targets(y, y.max() + 1))
 
 
 # %% ../../nbs/19_actions/01_bayes_policy.ipynb #a381d541
@@ -225,7 +214,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         if isinstance(model, AutoRiskClassifier):
             model.set_params(base_rate=None)  # the policy applies it
         elif is_frame(X):
-            _refuse_leaking_identifiers(X, outcomes, weight, read_groups(groups, len(y)))
+            find_identifiers(*counted_rows(X, as_targets(outcomes, len(self.classes_)), weight, groups))
         self.estimator_ = model.fit(X, self.classes_[outcomes], sample_weight=weight, groups=groups, **others)
         self.class_shares_ = by_outcome(model.class_shares_[None], model.classes_, self.loss_.outcomes)[0]
         unseen = self.classes_[self.class_shares_ == 0].tolist()

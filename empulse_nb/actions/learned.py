@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..costs.cost_table import CostTable
 from ..costs.gain import average
 from ..costs.table_input import label_array, read_gains
+from ..estimators.contributions import merged_terms
 from ..inference.expected_gains import Gains
 from ..metrics.metric import Metric
 from ..metrics.pricing import as_table
@@ -108,10 +109,7 @@ class LearnedPolicy(RemembersCosts, Stored, BaseEstimator):
 
     def _additive_terms(self, X: Any, direction: Array) -> Array:
         """The same for each raw column."""
-        parts = self._parts(self._encoded(X), direction)
-        by_raw_column = np.zeros((len(parts), self.n_features_in_))
-        np.add.at(by_raw_column.T, self.encoder_.source_, parts.T)
-        return by_raw_column
+        return merged_terms(self._parts(self._encoded(X), direction), self.encoder_.source_, self.n_features_in_)
 
     @atomic
     @lined_up

@@ -25,15 +25,7 @@ from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
 
 # %% auto #0
-__all__ = [
-    "SoftmaxRegret",
-    "SoftmaxSurrogate",
-    "choose",
-    "blanket_weights",
-    "linear_weights",
-    "loses_on_new_cases",
-    "LinearPolicy",
-]
+__all__ = ["SoftmaxRegret", "SoftmaxSurrogate", "choose", "linear_weights", "loses_on_new_cases", "LinearPolicy"]
 
 
 # %% ../../nbs/19_actions/05_linear_policy.ipynb #3bba479a
@@ -89,7 +81,7 @@ def choose(weights: Array, X: Array) -> Array:
     return (weights[:, 0] + X @ weights[:, 1:].T).argmax(axis=1)
 
 
-def blanket_weights(cases: Cases) -> Array:
+def _blanket_weights(cases: Cases) -> Array:
     """Weights that give every row the action with the largest total gain."""
     weights = np.zeros((cases.gain.shape[1], cases.X.shape[1] + 1))
     weights[best_actions((cases.weight @ cases.gain)[None])[0], 0] = 1
@@ -98,7 +90,7 @@ def blanket_weights(cases: Cases) -> Array:
 
 def linear_weights(cases: Cases, C: float, l1_ratio: float) -> Guarded:
     """The intercept and the coefficients (columns) of each action (rows)."""
-    blanket = blanket_weights(cases)
+    blanket = _blanket_weights(cases)
     is_always_best = cases.gain == cases.gain.max(axis=1, keepdims=True)
     if not cases.X.shape[1] or is_always_best.all(axis=0).any():
         return Guarded(blanket)
@@ -172,7 +164,7 @@ class LinearPolicy(LearnedPolicy):
         check_number(self.l1_ratio, "l1_ratio", "[0, 1]")
         weights, self.fallback_ = linear_weights(cases, self.C, self.l1_ratio)
         if loses_on_new_cases(weights, cases, self.C, self.l1_ratio):
-            weights = blanket_weights(cases)
+            weights = _blanket_weights(cases)
             self.fallback_ = "blanket policy"
         self.intercept_ = weights[:, 0].copy()
         self.coef_ = weights[:, 1:].copy()

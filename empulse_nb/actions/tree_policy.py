@@ -19,39 +19,26 @@ from ..costs.cost_table import best_actions
 from ..models.core.guard import Guarded
 from ..models.trees.bins import MISSING, bin_features
 from ..models.trees.cstree import read_size
-from ..models.trees.tree import Column, Outcome, Structure, draw_rules, money_text, size_text, write_rules
+from empulse_nb.models.trees.tree import (
+    Outcome,
+    Structure,
+    draw_rules,
+    encoded_columns,
+    money_text,
+    size_text,
+    write_rules,
+)
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
 from ..rows.folds import stratified_folds
 
 # %% auto #0
-__all__ = [
-    "DEPTHS",
-    "default_bins",
-    "Grid",
-    "make_grid",
-    "Split",
-    "decide",
-    "smallest_leaf",
-    "refined",
-    "Grower",
-    "held_out_gains",
-    "simplest_near_best",
-    "guarded_tree",
-    "ActionTree",
-    "with_money",
-    "TreePolicy",
-]
+__all__ = ["Split", "decide", "refined", "Grower", "simplest_near_best", "guarded_tree", "ActionTree", "TreePolicy"]
 
 
 # %% ../../nbs/19_actions/04_tree_policy.ipynb #6f7e3da0
-def default_bins(n_columns: int) -> int:
-    """255 bins for up to six columns, falling to 32 from fifty columns on."""
-    return min(255, max(32, 1600 // max(n_columns, 1)))
-
-
-class Grid(NamedTuple):
+class _Grid(NamedTuple):
     """The questions that a tree may ask. Bin t of column j ends at `edges[j][t]` of the feature `feature[j]`."""
 
     codes: Array  # columns by rows
@@ -60,8 +47,9 @@ class Grid(NamedTuple):
     gaps_first: list[bool]
 
 
-def make_grid(X: Array, max_bins: int) -> Grid:
+def _make_grid(X: Array, max_bins: int | None) -> _Grid:
     """At most `max_bins` bins for the known values of each feature, and one for its gaps."""
+    max_bins = max_bins or min(255, max(32, 1600 // X.shape[1]))
     bins = bin_features(X)
     columns = []
     for j, fine in enumerate(bins.codes):
@@ -75,7 +63,7 @@ def make_grid(X: Array, max_bins: int) -> Grid:
         else:
             columns.append((codes, edges, j, False))
     all_codes, all_edges, feature, gaps_first = zip(*columns)
-    return Grid(np.array(all_codes, np.uint8), list(all_edges), list(feature), list(gaps_first))
+    return _Grid(np.array(all_codes, np.uint8), list(all_edges), list(feature), list(gaps_first))
 
 
 # %% ../../nbs/19_actions/04_tree_policy.ipynb #952ae72f
@@ -101,12 +89,12 @@ def decide(tree: Split | int, X: Array, rows: Array) -> Array:
     return np.where(goes_left, decide(tree.left, X, rows), decide(tree.right, X, rows))
 
 
-def smallest_leaf(tree: Split | int, X: Array, rows: Array) -> int:
+def _smallest_leaf(tree: Split | int, X: Array, rows: Array) -> int:
     """The fewest of these rows that reach any one leaf."""
     if not isinstance(tree, Split):
         return len(rows)
     goes_left = tree.goes_left(X[rows, tree.feature])
-    return min(smallest_leaf(tree.left, X, rows[goes_left]), smallest_leaf(tree.right, X, rows[~goes_left]))
+    return min(_smallest_leaf(tree.left, X, rows[goes_left]), _smallest_leaf(tree.right, X, rows[~goes_left]))
 
 
 # %% ../../nbs/19_actions/04_tree_policy.ipynb #f513c02c
@@ -133,10 +121,10 @@ class Grower:
         self.X = X
         self.gain = gain - gain[:, :1]
         self.min_leaf = float(min_leaf)
-        self.grid = make_grid(X, max_bins or default_bins(X.shape[1])) if X.shape[1] else None
+        self.grid = _make_grid(X, max_bins) if X.shape[1] else None
         self.rounding = 1e-12 * np.abs(self.gain).sum()
 
-    def _question(self, grid: Grid, rows: Array, look_ahead: bool, to_beat: float) -> tuple[int, int] | None:
+    def _question(self, grid: _Grid, rows: Array, look_ahead: bool, to_beat: float) -> tuple[int, int] | None:
         """The column and the bin of the best question, if it earns more than `to_beat`."""
         from empulse_nb.actions.tree_search import side_values
 
@@ -168,11 +156,11 @@ class Grower:
         if split.threshold == -np.inf:  # only gaps go left, which rules word as "known" against "missing"
             return Split(split.feature, np.inf, False, right, left)
         better = refined(split, self.X, self.gain, rows, self.rounding)
-        return better if smallest_leaf(better, self.X, rows) >= self.min_leaf else split
+        return better if _smallest_leaf(better, self.X, rows) >= self.min_leaf else split
 
 
 # %% ../../nbs/19_actions/04_tree_policy.ipynb #d93590cf
-def held_out_gains(cases: Cases, decide: Callable[[Cases, Array], list[Array]]) -> Array:
+def _held_out_gains(cases: Cases, decide: Callable[[Cases, Array], list[Array]]) -> Array:
     """What each candidate (columns) earns on each held-out customer (rows).
 
     `decide(training cases, new features)` gives the position of each candidate's action for each new row.
@@ -199,7 +187,7 @@ def simplest_near_best(earned: Array) -> int:
 
 
 # %% ../../nbs/19_actions/04_tree_policy.ipynb #3ab287be
-DEPTHS = (0, 1, 2, 3)
+_DEPTHS = (0, 1, 2, 3)
 
 
 def _is_right_everywhere(tree: Split | int, cases: Cases) -> bool:
@@ -216,7 +204,7 @@ def guarded_tree(cases: Cases, min_leaf: float, max_bins: int | None) -> Guarded
 
     def decide_at_each_depth(seen: Cases, X: Array) -> list[Array]:
         grower = _grower(seen, min_leaf, max_bins)
-        return [decide(grower.grow(np.arange(len(seen.X)), depth), X, np.arange(len(X))) for depth in DEPTHS]
+        return [decide(grower.grow(np.arange(len(seen.X)), depth), X, np.arange(len(X))) for depth in _DEPTHS]
 
     grower = _grower(cases, min_leaf, max_bins)
     rows = np.arange(len(cases.X))
@@ -224,7 +212,7 @@ def guarded_tree(cases: Cases, min_leaf: float, max_bins: int | None) -> Guarded
     if _is_right_everywhere(two_levels, cases):
         return Guarded(two_levels)
     can_hold_out = len(np.unique(cases.units)) >= 5
-    depth = DEPTHS[simplest_near_best(held_out_gains(cases, decide_at_each_depth))] if can_hold_out else 0
+    depth = _DEPTHS[simplest_near_best(_held_out_gains(cases, decide_at_each_depth))] if can_hold_out else 0
     if depth == 0 and isinstance(two_levels, Split):
         return Guarded(grower.grow(rows, 0), "blanket policy")
     return Guarded(two_levels if depth == 2 else grower.grow(rows, depth))
@@ -252,9 +240,8 @@ def _structure(tree: Split | int, has_missing: Array) -> Structure:
     splits = []
     for node in nodes:  # the list grows as we go
         if isinstance(node, Split):
-            splits.append(
-                (len(nodes), len(nodes) + 1, node.feature, node.threshold, node.gaps_left, has_missing[node.feature])
-            )
+            left = len(nodes)
+            splits.append((left, left + 1, node.feature, node.threshold, node.gaps_left, has_missing[node.feature]))
             nodes += [node.left, node.right]
         else:
             splits.append((-1, -1, -2, -2.0, False, False))
@@ -262,7 +249,7 @@ def _structure(tree: Split | int, has_missing: Array) -> Structure:
 
 
 # %% ../../nbs/19_actions/04_tree_policy.ipynb #fa0c3a26
-def with_money(tree: Split | int, cases: Cases) -> ActionTree:
+def _with_money(tree: Split | int, cases: Cases) -> ActionTree:
     """A grown tree in arrays, with the totals of the `cases`."""
     shape = _structure(tree, np.asarray(np.isnan(cases.X).any(axis=0)))
     columns = [np.ones(len(cases.X)), cases.weight, *cases.weighted_gain.T]
@@ -340,7 +327,7 @@ class TreePolicy(LearnedPolicy):
         else:
             check_number(self.max_depth, "max_depth", "[0, 12]", integer=True)
             tree = _grower(cases, min_leaf, self.max_bins).grow(np.arange(n), self.max_depth)
-        self.tree_ = with_money(tree, cases)
+        self.tree_ = _with_money(tree, cases)
         self.encoder_.forget_levels(keep=self.tree_.feature)
 
     def _choose(self, X: Array) -> Array:
@@ -352,10 +339,6 @@ class TreePolicy(LearnedPolicy):
 
     def _parts(self, X: Array, direction: Array) -> Array:
         return self.tree_.contributions(X, self.tree_.mean_gain @ direction)
-
-    def _columns(self) -> list[Column]:
-        check_is_fitted(self)
-        return [Column(name, level) for name, level in zip(self.encoder_.names_, self.encoder_.levels_)]
 
     def _describe(self, node: int) -> Outcome:
         action = self.tree_.action[node]
@@ -389,8 +372,8 @@ class TreePolicy(LearnedPolicy):
         str
             For each leaf its conditions, its action, its training rows, and what that action gains on them.
         """
-        columns = self._columns()
-        return write_rules(self.tree_, columns, self._describe)
+        check_is_fitted(self)
+        return write_rules(self.tree_, encoded_columns(self.encoder_), self._describe)
 
     def plot(self, *, max_depth: int | None = None, ax: Any = None) -> Any:
         """Draw the tree with the action and the money in each leaf.
@@ -407,5 +390,5 @@ class TreePolicy(LearnedPolicy):
         matplotlib Axes
             The drawing.
         """
-        columns = self._columns()
-        return draw_rules(self.tree_, columns, self._describe, max_depth, ax)
+        check_is_fitted(self)
+        return draw_rules(self.tree_, encoded_columns(self.encoder_), self._describe, max_depth, ax)

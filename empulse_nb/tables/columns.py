@@ -192,23 +192,8 @@ def contents(column: pd.Series) -> tuple[str, Cells | None]:
 
 
 # %% ../../nbs/04_tables/01_columns.ipynb #7680615e
-_GAP_MARKS = {
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "<na>",
-    "nan",
-    "nat",
-    "null",
-    "\\n",
-    "none",
-    "unknown",
-    "missing",
-    "?",
-    "-",
-    ".",
-}
+_NULLS = {"na", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none"}  # as programs write them
+_GAP_MARKS = _NULLS | {"n/a", "n.a.", "unknown", "missing", "?", "-", "."}
 _WAY_OUT = {
     "numbers": "Convert it first, for example with pd.read_csv(..., decimal=',', thousands='.') or pd.to_numeric",
     "dates": "Convert it first with pd.to_datetime(..., format=...)",

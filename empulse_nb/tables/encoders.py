@@ -32,30 +32,14 @@ from empulse_nb.tables.columns import (
     spell,
 )
 from .identifiers import find_identifiers
-from empulse_nb.tables.reader import (
-    FEWEST_ROWS,
-    TableReader,
-    as_frame,
-    choose_reading,
-    describe_numbers,
-    holds_plain_numbers,
-)
+from .reader import TableReader, as_frame, choose_reading, describe_numbers, holds_plain_numbers
 
 # %% auto #0
-__all__ = [
-    "MAX_LEVELS",
-    "MIN_SHARE",
-    "ColumnEncoder",
-    "NumberEncoder",
-    "as_table",
-    "FeatureRules",
-    "Column",
-    "FeatureReader",
-]
+__all__ = ["ColumnEncoder", "NumberEncoder", "as_table", "FeatureRules", "Column", "FeatureReader"]
 
 # %% ../../nbs/04_tables/05_encoders.ipynb #540b216c
-MAX_LEVELS = 50  # for each column
-MIN_SHARE = 0.005
+_MAX_LEVELS = 50  # for each column
+_MIN_SHARE = 0.005
 
 
 def _named_levels(column: pd.Series, codes: Array, n_codes: int) -> dict[int, str]:
@@ -65,7 +49,7 @@ def _named_levels(column: pd.Series, codes: Array, n_codes: int) -> dict[int, st
     for code, count in zip(found.tolist(), counts):
         if code == n_codes - 1:
             levels[code] = "missing"
-        elif code < min(n_codes - 2, MAX_LEVELS) and count >= MIN_SHARE * len(codes):
+        elif code < min(n_codes - 2, _MAX_LEVELS) and count >= _MIN_SHARE * len(codes):
             levels[code] = _usual_spelling(column.iloc[np.flatnonzero(codes == code)])
     return levels
 
@@ -385,8 +369,7 @@ class FeatureReader(Stored):
             return finite(np.hstack([Reading("numbers").read(values) for _, values in frame.items()]))
         names = [column.name for column in self.columns]
         if all(reading.holds == "numbers" for reading in self.reader.readings) and holds_plain_numbers(frame):
-            if len(frame) >= FEWEST_ROWS:
-                self.reader.guard.check(frame.to_numpy(float))
+            self.reader.guard.check(frame.to_numpy(float))
             return frame if names == list(frame.columns) else frame.set_axis(names, axis=1)
         values = self.reader.read(frame).values
         read = [self._column(column, position, frame, values) for position, column in enumerate(self.columns)]

@@ -37,8 +37,6 @@ from .identifiers import is_identifier
 
 # %% auto #0
 __all__ = [
-    "FEWEST_ROWS",
-    "KNOWN_SHARE",
     "as_frame",
     "holds_plain_numbers",
     "choose_reading",
@@ -46,7 +44,6 @@ __all__ = [
     "allow_drift",
     "drift_is_allowed",
     "DriftGuard",
-    "learn_guard",
     "Table",
     "TableReader",
     "describe_numbers",
@@ -133,7 +130,7 @@ def _varies(values: Array) -> Array:
 
 
 # %% ../../nbs/04_tables/04_reader.ipynb #41739888
-FEWEST_ROWS = 8
+_FEWEST_ROWS = 8
 
 
 def far_too_many(count: Array, n: int, usual_share: Array) -> Array:
@@ -186,7 +183,7 @@ def _in_cross_validation() -> bool:
 
 
 # %% ../../nbs/04_tables/04_reader.ipynb #7c9551a0
-KNOWN_SHARE = 0.01
+_KNOWN_SHARE = 0.01
 _FAULTS = ("is empty or unreadable", "is unreadable", "holds unknown levels")  # and fourth, numbers out of range
 
 
@@ -220,11 +217,11 @@ class DriftGuard(Stored):
 
     def check(self, values: Array) -> None:
         """Refuse a batch with far too many faults in a column, and warn of numbers that are far out of range."""
-        if len(values) < FEWEST_ROWS or drift_is_allowed():
+        if len(values) < _FEWEST_ROWS or drift_is_allowed():
             return
         sample = _subsample(values)
         allowed = self.shares.copy()
-        allowed[:2][self.shares[:2] >= KNOWN_SHARE] = 1
+        allowed[:2][self.shares[:2] >= _KNOWN_SHARE] = 1
         suspect = far_too_many(_count_faults(sample, self.n_codes), len(sample), allowed)
         n_outside = (np.isfinite(sample) & ((sample < self.low) | (sample > self.high))).sum(axis=0)
         outside = far_too_many(n_outside, len(sample), np.zeros(1))
@@ -245,7 +242,7 @@ class DriftGuard(Stored):
             )
 
 
-def learn_guard(values: Array, names: list[Any], n_codes: Array, new_share: Array, has_range: Array) -> DriftGuard:
+def _learn_guard(values: Array, names: list[Any], n_codes: Array, new_share: Array, has_range: Array) -> DriftGuard:
     """The guard for training `values`, given each column's share of new levels and whether it has a range."""
     counts = _count_faults(values, n_codes)
     shares = counts / len(values)
@@ -310,7 +307,7 @@ class TableReader(Stored):
         names = [self.names[raw] for raw in self.source]
         new_share = np.array([reading.new_share for reading in readings])[self.source]
         has_range = np.array([reading.kind == "numbers" for reading in readings])[self.source]
-        self.guard = learn_guard(values, names, self.n_codes, new_share, has_range)
+        self.guard = _learn_guard(values, names, self.n_codes, new_share, has_range)
         return values
 
     def lay_out(self, names: list[Any], readings: list[Reading]) -> None:

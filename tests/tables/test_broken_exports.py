@@ -327,3 +327,12 @@ def test_copies_behind_a_row_number_stay_in_one_fold(numbers):
     X = pd.DataFrame(rng.normal(size=(40, 5))[original]).assign(row=numbers)
     for train, test in make_folds(4, X, (rng.random(40) < 0.4)[original]):
         assert set(original[train]).isdisjoint(original[test])
+
+
+@each("name, argument", [("xgboost", "xgb_model"), ("lightgbm", "init_model")])
+@each("level", ["#0123456789ab", "li\\xe8ge"])
+def test_training_does_not_continue_on_levels_that_it_cannot_match(name, argument, level):
+    X = RAW[["bill"]].assign(town=np.where(Y, level, "gent"))  # as release 0.3.0 named a hashed level, and "Liège"
+    earlier = fit(name, X).estimator_
+    with pytest.raises(ValueError, match=r"levels of 'town'.*from the start"):
+        READERS[name]().fit(X, Y, fit_params={argument: earlier})

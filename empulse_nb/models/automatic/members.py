@@ -40,13 +40,8 @@ __all__ = [
     "Forest",
     "Task",
     "subsample",
-    "logit_stages",
     "Boosting",
     "boost",
-    "booster_stages",
-    "network_stages",
-    "forest_stages",
-    "Candidate",
     "Stage",
     "best_stage",
 ]
@@ -354,12 +349,11 @@ def _fit_logit(X: Array, labels: Labels, penalty: float, start: Array, signs: Ar
     signs = np.append(signs, 0).repeat(start.shape[1])
     bounds = Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)) if signs.any() else None
     options = {"maxiter": 60, "ftol": 1e-6, "gtol": 1e-4}
-    return minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x.reshape(
-        start.shape
-    )
+    found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return found.x.reshape(start.shape)
 
 
-def logit_stages(task: Task) -> Stages:
+def _logit_stages(task: Task) -> Stages:
     """Logistic regressions under ever weaker penalties, each starting from the last."""
     rows, labels = subsample(task.labels, 30_000, task.seed)
     signs = task.smooth_directions
@@ -416,7 +410,7 @@ def boost(
 
 
 # %% ../../../nbs/17_models/07_automatic/04_members.ipynb #ff6f761e
-def booster_stages(task: Task, depth: int, symmetric: bool, l2: float, feature_share: float) -> Stages:
+def _booster_stages(task: Task, depth: int, symmetric: bool, l2: float, feature_share: float) -> Stages:
     """Gradient boosting on the log loss, up to 600 trees."""
     n, width = task.features.bins.shape
     targets = task.labels.targets
@@ -479,7 +473,7 @@ def _adam_steps(task: Task, batch: int) -> Iterator[list[Array]]:
 
 
 # %% ../../../nbs/17_models/07_automatic/04_members.ipynb #a5a16a7c
-def network_stages(task: Task) -> Stages:
+def _network_stages(task: Task) -> Stages:
     """A neural network after ever more passes over the rows."""
     n = len(task.labels.y)
     batch = 128 if n < 20_000 else 256
@@ -514,7 +508,7 @@ def _random_tree(task: Task, seed: int) -> Trees:
     return from_sklearn(tree.tree_)
 
 
-def forest_stages(task: Task) -> Stages:
+def _forest_stages(task: Task) -> Stages:
     """One forest. Each tree's copy of the table is freed before the generator pauses, as those of all folds do."""
     from empulse_nb.models.automatic.newton_trees import join_trees
 
@@ -524,21 +518,21 @@ def forest_stages(task: Task) -> Stages:
 
 
 # %% ../../../nbs/17_models/07_automatic/04_members.ipynb #88b449b1
-class Candidate(NamedTuple):
+class _Candidate(NamedTuple):
     """How a candidate is trained, and its patience."""
 
     stages: Callable[[Task], Stages]
     patience: int
 
 
-_shallow = partial(booster_stages, depth=3, symmetric=False, l2=3.0, feature_share=0.5)
-_deep = partial(booster_stages, depth=6, symmetric=True, l2=1.0, feature_share=0.3)
+_shallow = partial(_booster_stages, depth=3, symmetric=False, l2=3.0, feature_share=0.5)
+_deep = partial(_booster_stages, depth=6, symmetric=True, l2=1.0, feature_share=0.3)
 CANDIDATES = {
-    "logit": Candidate(logit_stages, patience=1),
-    "shallow booster": Candidate(_shallow, patience=2),
-    "deep booster": Candidate(_deep, patience=2),
-    "network": Candidate(network_stages, patience=2),
-    "forest": Candidate(forest_stages, patience=1),
+    "logit": _Candidate(_logit_stages, patience=1),
+    "shallow booster": _Candidate(_shallow, patience=2),
+    "deep booster": _Candidate(_deep, patience=2),
+    "network": _Candidate(_network_stages, patience=2),
+    "forest": _Candidate(_forest_stages, patience=1),
 }
 
 

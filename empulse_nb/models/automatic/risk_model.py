@@ -31,36 +31,22 @@ from ...rows.folds import Fold, independent_units, make_folds, read_groups, stra
 from ...rows.frames import lined_up
 from ...rows.labels import UnnamedEventError, default_event
 from ...rows.values import effective_sample_size
-from ...tables.identifiers import numbers_identify
 from ...tables.reader import Table, TableReader, as_frame
 
 # %% auto #0
-__all__ = [
-    "LEAST_PROGRESS",
-    "AUTO_DOCS",
-    "useful_rows",
-    "default_folds",
-    "Ensemble",
-    "Settings",
-    "fit_ensemble",
-    "raw_units",
-    "HeldOut",
-    "with_raw_input",
-    "AutoRiskClassifier",
-    "risk_model",
-]
+__all__ = ["AUTO_DOCS", "Ensemble", "fit_ensemble", "HeldOut", "with_raw_input", "AutoRiskClassifier", "risk_model"]
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #5a0d34ba
-def useful_rows(y: Array) -> int:
+def _useful_rows(y: Array) -> int:
     """How many rows are worth training on."""
     outside_largest_class = len(y) - np.bincount(y).max()
     return int(min(len(y), max(20 * outside_largest_class, 10_000)))
 
 
-def default_folds(y: Array, every_row: bool) -> tuple[int, int]:
+def _default_folds(y: Array, every_row: bool) -> tuple[int, int]:
     """Return how many folds to make, and how many of them to use. With `every_row`, all are used."""
-    n = useful_rows(y)
+    n = _useful_rows(y)
     if every_row:
         return (5, 5) if n <= 20_000 else (3, 3)
     if n > 40_000:
@@ -107,7 +93,7 @@ class Ensemble(Stored):
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #1d8657c4
-class Settings(NamedTuple):
+class _Settings(NamedTuple):
     """How an ensemble is fitted."""
 
     names: Sequence[str]  # of the candidates
@@ -118,16 +104,16 @@ class Settings(NamedTuple):
 
 def _make_task(table: Table, labels: Labels, encoder: Encoder, fold: Fold, directions: Array, seed: int) -> Task:
     rows, test = fold
-    kept, seen = subsample(labels.take(rows), useful_rows(labels.y[rows]), seed)
+    kept, seen = subsample(labels.take(rows), _useful_rows(labels.y[rows]), seed)
     features, held_out = encoder.encode_fold(table, rows[kept], seen, test)
     is_number = np.arange(len(encoder.source)) < len(encoder.numeric)
     return Task(features, seen, held_out, directions[encoder.source] * is_number, seed)
 
 
-LEAST_PROGRESS = 2e-4  # of the held-out loss, below which a further stage is not worth its time
+_LEAST_PROGRESS = 2e-4  # of the held-out loss, below which a further stage is not worth its time
 
 
-def _train_all(tasks: list[Task], held_out: Labels, settings: Settings) -> dict[str, Stage]:
+def _train_all(tasks: list[Task], held_out: Labels, settings: _Settings) -> dict[str, Stage]:
     """Every candidate at its best stage, with threads over the folds or, if there is one, over the candidates."""
     targets = held_out.targets
     with tqdm(total=len(settings.names), desc="Fitting candidates", delay=10, leave=False, miniters=0) as progress:
@@ -138,7 +124,7 @@ def _train_all(tasks: list[Task], held_out: Labels, settings: Settings) -> dict[
 
         def train_one(name: str) -> Stage:
             stages, patience = CANDIDATES[name]
-            best = best_stage([stages(task) for task in tasks], loss, patience, LEAST_PROGRESS, settings.n_threads)
+            best = best_stage([stages(task) for task in tasks], loss, patience, _LEAST_PROGRESS, settings.n_threads)
             progress.update()
             return best
 
@@ -164,7 +150,7 @@ def _mean_per_row(margins: Array, position: Array) -> Array:
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #660c0ff2
 def fit_ensemble(
-    table: Table, labels: Labels, folds: list[Fold], settings: Settings
+    table: Table, labels: Labels, folds: list[Fold], settings: _Settings
 ) -> tuple[Ensemble, Array, dict[str, Array]]:
     """Return the ensemble, the held-out rows, and their calibrated margins by "blend" and by each candidate."""
     encoder = Encoder(table, labels)
@@ -191,11 +177,8 @@ def fit_ensemble(
         everything = np.arange(len(labels.y))
         task = _make_task(table, labels, encoder, (everything, everything[:1]), settings.directions, settings.seed)
         members = _refit(winners, task, settings.n_threads)
-    return (
-        Ensemble(encoder, members, weights, blend.intercept),
-        rows,
-        {"blend": blended} | dict(zip(trained, calibrated)),
-    )
+    by_name = {"blend": blended} | dict(zip(trained, calibrated))
+    return Ensemble(encoder, members, weights, blend.intercept), rows, by_name
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #bcce718f
@@ -267,7 +250,7 @@ def _evidence_weights(y: Array, weight: Array) -> Array:
 
 
 def _fit_margins(
-    table: Table, labels: Labels, folds: list[Fold], settings: Settings
+    table: Table, labels: Labels, folds: list[Fold], settings: _Settings
 ) -> tuple[Ensemble, Array, dict[str, Array]]:
     """`fit_ensemble` on the weights as evidence, with all margins moved back to the weighted shares of the classes."""
     as_evidence = labels._replace(weight=_evidence_weights(labels.y, labels.weight))
@@ -278,18 +261,6 @@ def _fit_margins(
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #483995d5
-def raw_units(frame: pd.DataFrame, y: Array, groups: Array | None) -> Array | None:
-    """The independent units of a raw table, whose copies of a row may differ in a row number."""
-    units = independent_units(frame, y, groups)
-    if units is not None:
-        return units
-    is_feature = [
-        column.dtype.kind not in "iuf" or not numbers_identify(name, column.to_numpy(float, na_value=np.nan))
-        for name, column in frame.items()
-    ]
-    return independent_units(frame.iloc[:, is_feature], y, None) if 0 < sum(is_feature) < frame.shape[1] else None
-
-
 def _read_training_table(X: Any, y: Array, groups: Array | None, kept: Array) -> tuple[Table, Array | None]:
     """The `kept` rows as a `Table`, and their independent units."""
     y = y[kept]
@@ -303,22 +274,15 @@ def _read_training_table(X: Any, y: Array, groups: Array | None, kept: Array) ->
 
 
 # %% ../../../nbs/17_models/07_automatic/05_risk_model.ipynb #ee50c1a4
-def _choose_folds(
-    cv: Any,
-    X: Any,
-    y: Array,
-    names: Array,
-    groups: Array | None,
-    kept: Array,
-    units: Array | None,
-    seed: int,
-    every_row: bool,
-) -> list[Fold]:
-    """The folds, as positions among the `kept` rows. `units` belongs to those rows, and `names` to the classes."""
-    if cv is None or isinstance(cv, Real | str):
-        n_folds, n_used = default_folds(y[kept], every_row) if cv is None else (cv, None)
-        alone = np.arange(kept.sum())[:, None]  # copies have been found already
-        return make_folds(n_folds, alone, y[kept], groups=units, random_state=seed)[:n_used]
+def _own_folds(cv: Any, y: Array, units: Array | None, seed: int, every_row: bool) -> list[Fold]:
+    """The default folds, or `cv` stratified ones."""
+    n_folds, n_used = _default_folds(y, every_row) if cv is None else (cv, None)
+    alone = np.arange(len(y))[:, None]  # copies have been found already
+    return make_folds(n_folds, alone, y, groups=units, random_state=seed)[:n_used]
+
+
+def _given_folds(cv: Any, X: Any, y: Array, names: Array, groups: Array | None, kept: Array) -> list[Fold]:
+    """A splitter's folds, as positions among the `kept` rows. `names` belongs to the classes."""
     position = kept.cumsum() - 1
     folds = make_folds(cv, X, y, groups=groups, weight=1.0 * kept, classes=names[y])
     return [(position[train], position[test]) for train, test in folds]
@@ -482,15 +446,17 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         kept = weight > 0
         table, units = _read_training_table(X, y, groups, kept)
         self.reader_ = table.reader
-        settings = Settings(
+        settings = _Settings(
             _read_candidates(self.candidates, table),
             _read_monotonic(self.monotonic, table.reader, self.classes_, self.pos_label_),
             as_random_state(self.random_state or 0).randint(2**30),
             count_threads(self.n_jobs),
         )
         inner_y = self._order[y]
-        names = self.classes_[self._order]
-        folds = _choose_folds(self.cv, rows, inner_y, names, groups, kept, units, settings.seed, every_row)
+        if self.cv is None or isinstance(self.cv, Real | str):
+            folds = _own_folds(self.cv, inner_y[kept], units, settings.seed, every_row)
+        else:
+            folds = _given_folds(self.cv, rows, inner_y, self.classes_[self._order], groups, kept)
         numbered = np.arange(kept.sum()) if units is None else units
         labels = Labels(inner_y[kept], weight[kept], numbered, len(self.classes_))
         self.ensemble_, tested, margins = _fit_margins(table, labels, folds, settings)

@@ -40,7 +40,7 @@ from ...tables.identifiers import find_identifiers
 from ...tables.reader import allow_drift, as_frame, describe_numbers
 
 # %% auto #0
-__all__ = ["read_target", "check_columns", "read_features", "for_classifier", "CostClassifier"]
+__all__ = ["read_target", "check_columns", "read_features", "counted_rows", "for_classifier", "CostClassifier"]
 
 
 # %% ../../../nbs/17_models/01_core/03_classifier.ipynb #3bf76485
@@ -137,7 +137,7 @@ def _has_gaps(X: Any) -> bool:
     return is_frame(X) and bool(as_frame(X).isna().any(axis=None))
 
 
-def _counted_rows(X: Any, target: Array, weight: Array | None, groups: Any) -> tuple[pd.DataFrame, Array | None, Array]:
+def counted_rows(X: Any, target: Array, weight: Array | None, groups: Any) -> tuple[pd.DataFrame, Array | None, Array]:
     """The frame, the independent units and the target of the rows that have any weight."""
     frame = as_frame(X)
     units = read_groups(groups, len(frame))
@@ -145,7 +145,8 @@ def _counted_rows(X: Any, target: Array, weight: Array | None, groups: Any) -> t
         frame = frame.iloc[weight > 0]
         units = None if units is None else units[weight > 0]
         target = target[weight > 0]
-    return frame, independent_units(frame, target > 0, units), target
+    largest = np.column_stack([np.zeros(len(target)), target]).argmax(axis=1)  # a class, or the best action
+    return frame, independent_units(frame, largest, units), target
 
 
 # %% ../../../nbs/17_models/01_core/03_classifier.ipynb #3e0ade27
@@ -202,13 +203,13 @@ class CostClassifier(ClassifierMixin, CostConsumer):
         needs_filling = not get_tags(self).input_tags.allow_nan
         if self.accepts.get("skip_check_array"):
             if is_frame(X):
-                find_identifiers(*_counted_rows(X, target, weight, groups))
+                find_identifiers(*counted_rows(X, target, weight, groups))
         elif (self.reads_tables or student) and (_holds_text(X) or (student and needs_filling and _has_gaps(X))):
             self.encoder_ = ColumnEncoder(needs_filling)
-            if not self.encoder_.fit_transform(*_counted_rows(X, target, weight, groups)).size:
+            if not self.encoder_.fit_transform(*counted_rows(X, target, weight, groups)).size:
                 raise ValueError(f"X has no column to learn from: {self.columns_['read_as'].to_dict()}. Pass features.")
         elif is_frame(X) and not _is_sparse(X):
-            self.number_encoder_ = NumberEncoder(*_counted_rows(X, target, weight, groups))
+            self.number_encoder_ = NumberEncoder(*counted_rows(X, target, weight, groups))
 
     def _read_features(self, X: Any, reset: bool = False) -> Any:
         if self.encoder_ is None:
@@ -247,20 +248,17 @@ class CostClassifier(ClassifierMixin, CostConsumer):
     def _read_events(self, y: Any, n: int, parameters: Parameters) -> Array:
         """Whether each training row is an event. Sets `classes_` and `pos_label_`."""
         table = self._table()
-        if table is not None:
-            events, self.classes_, self.pos_label_ = read_target(y, n, table_event(table, self._pos_label()))
-            self.event_assumed_ = False
-            self._check_suits(table, parameters, n)
-            return events
+        named = self._pos_label() if table is None else table_event(table, self._pos_label())
+        self.event_assumed_ = False
         try:
-            events, self.classes_, self.pos_label_ = read_target(y, n, self._pos_label())
-            self.event_assumed_ = False
+            events, self.classes_, self.pos_label_ = read_target(y, n, named)
         except UnnamedEventError:
-            if self._event_matters(parameters, n):
+            if table is not None or self._event_matters(parameters, n):
                 raise
-            second = two_labels(np.ravel(y), "y")[1]
-            events, self.classes_, self.pos_label_ = read_target(y, n, second)
+            events, self.classes_, self.pos_label_ = read_target(y, n, two_labels(np.ravel(y), "y")[1])
             self.event_assumed_ = True
+        if table is not None:
+            self._check_suits(table, parameters, n)
         return events
 
     def _check_suits(self, table: CostTable, parameters: Parameters, n: int) -> None:
