@@ -15,67 +15,51 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..plumbing.arrays import Array
-from ..rows.frames import check_lined_up, index_of, is_frame
-from ..rows.values import as_vector
-from empulse_nb.solvers.limits import (
-    action_columns,
-    allowance,
-    check_actions,
-    is_by_action,
-    limit_by_group,
-    read_budget,
-    read_head_count,
-    spend_table,
-    split_rows,
-)
+from ..rows.frames import index_of
+from ..solvers.limits import allowance, capacity_by_action, read_limits, read_offers, split_rows
 from ..solvers.shadow_prices import Offers, Plan, best_plan
 
 # %% auto #0
-__all__ = ["read_offers", "safe_plan", "read_limits", "Allocation", "allocate"]
-
-
-# %% ../../nbs/14_decisions/02_allocation.ipynb #4c5c420e
-def read_offers(gain: Any, spend: Any, by: ArrayLike | None = None) -> tuple[list[Any], Array, Array]:
-    """The actions, and the gain and the spend of each action (lines) for each row (columns)."""
-    is_vector = len(np.shape(gain)) == 1
-    columns = {0: np.zeros(len(gain)), 1: gain} if is_vector else action_columns(gain, "gain")
-    actions = list(columns)
-    if not actions:
-        raise ValueError("gain has no columns. Pass a column for each action.")
-    gains = np.array([as_vector(column, f"gain[{action!r}]") for action, column in columns.items()])
-    by_action = is_by_action(spend, [] if is_vector else actions, gains.shape[1])
-    if len(actions) == 2 and spend is not None and not by_action:
-        spend = {actions[1]: spend}
-    # A Series of prices or limits is indexed by action or group, not by row.
-    check_lined_up({"gain": gain, "by": by, "spend": None if isinstance(spend, pd.Series) else spend})
-    return actions, gains, spend_table(spend, actions, gains.shape[1], by_name=is_frame(gain))
+__all__ = ["check_room", "budget_error", "safe_plan", "Allocation", "allocate"]
 
 
 # %% ../../nbs/14_decisions/02_allocation.ipynb #946aed06
-def safe_plan(offers: Offers, limits: Array, actions: list[Any], where: str) -> Array:
-    """A plan that keeps the limits, or an error that says which cannot be kept."""
-    n_actions, n = offers.gain.shape
-    capacities = {actions[a]: int(most) for a, most in zip(offers.capped, limits[1:])}
-    uncapped = np.setdiff1d(np.arange(n_actions), offers.capped)
-    if len(uncapped):
-        plan = uncapped[offers.spend[uncapped].argmin(axis=0)]
-    elif limits[1:].sum() >= n:
-        plan = offers.capped.repeat(limits[1:].astype(int))[:n]
-    else:
+def check_room(capped: Array, limits: Array, actions: list[Any], n: int, where: str = "") -> dict[Any, int]:
+    """The capacities by action. They are refused if they leave some of the `n` rows without any action."""
+    capacities = {actions[a]: int(most) for a, most in zip(capped, limits[1:])}
+    if len(capped) == len(actions) and sum(capacities.values()) < n:
         raise ValueError(
             f"capacity {capacities} has room for {sum(capacities.values())} of the {n} rows{where}. "
             "Raise it, or add an action without a capacity, such as doing nothing."
         )
+    return capacities
+
+
+def budget_error(budget: float, least: float, capacities: dict[Any, int], where: str = "") -> ValueError:
+    """The refusal of a budget below the `least` that a plan within these capacities spends."""
+    within = f" within capacity {capacities}" if capacities else ""
+    return ValueError(
+        f"budget {budget:,.12g} cannot be met{where}: the cheapest plan{within} spends {least:,.12g}. "
+        "Raise the limits, or add an action that is free, such as doing nothing."
+    )
+
+
+def safe_plan(offers: Offers, limits: Array, actions: list[Any], where: str) -> Array:
+    """A plan that keeps the limits, or an error that says which cannot be kept."""
+    n_actions, n = offers.gain.shape
+    capacities = check_room(offers.capped, limits, actions, n, where)
+    uncapped = np.setdiff1d(np.arange(n_actions), offers.capped)
+    if len(uncapped):
+        plan = uncapped[offers.spend[uncapped].argmin(axis=0)]
+    else:
+        plan = offers.capped.repeat(limits[1:].astype(int))[:n]
     if offers.totals(plan)[1] > limits[0]:
         thrift = Offers(-offers.spend, np.zeros_like(offers.spend), offers.capped)
         plan = best_plan(thrift, limits, plan, exact=True).action
         least = offers.totals(plan)[1]
         if least > limits[0]:
-            within = f" within capacity {capacities}" if least > allowance(offers.spend.min(axis=0).sum()) else ""
-            raise ValueError(
-                f"budget {limits[0]:,.12g} cannot be met{where}: the cheapest plan{within} spends {least:,.12g}. "
-                "Raise the limits, or add an action that is free, such as doing nothing."
-            )
+            capacities_matter = least > allowance(offers.spend.min(axis=0).sum())
+            raise budget_error(limits[0], least, capacities if capacities_matter else {}, where)
     return plan
 
 
@@ -93,18 +77,6 @@ def _allocate_group(gain: Array, spend: Array, limits: Array, actions: list[Any]
     prices = np.zeros(len(limits))
     prices[np.append(0, 1 + capped)] = plan.prices
     return plan._replace(prices=prices)
-
-
-def read_limits(budget: Any, spend: Any, capacity: Any, actions: list[Any], groups: Mapping[Any, Array]) -> Array:
-    """A line for each group, with its budget and every action's capacity."""
-    if not isinstance(capacity, Mapping | pd.Series):
-        raise ValueError(f"capacity is {capacity!r}. Pass a dict such as {{{actions[-1]!r}: 100}}.")
-    check_actions(dict(capacity.items()), actions, "capacity")
-    limits = [[read_budget(each, spend) for each in limit_by_group(budget, groups, "budget")]]
-    for action in actions:
-        name = f"capacity[{action!r}]"
-        limits.append([read_head_count(each, name) for each in limit_by_group(capacity.get(action), groups, name)])
-    return np.array(limits, dtype=float).T
 
 
 # %% ../../nbs/14_decisions/02_allocation.ipynb #fcf0534f
@@ -198,7 +170,7 @@ def allocate(
     n = gains.shape[1]
     groups = split_rows(by, n)
     capacity = {} if capacity is None else capacity
-    limits = read_limits(budget, spend, capacity, actions, groups)
+    limits = read_limits(budget, spend, capacity_by_action(capacity, actions), groups)
 
     chosen = np.zeros(n, dtype=int)
     prices = np.zeros(limits.shape)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,27 +15,15 @@ from numpy.typing import ArrayLike
 
 from ..costs.cost_table import best_actions
 from ..costs.table_input import label_array, read_gains
-from ..inference.expected_gains import Gains, expected_gains, loss_in_force
-from ..inference.ledger import PRICING_DOC, gains_terms
+from ..inference.expected_gains import Gains, check_no_clash, expected_gains, loss_in_force
+from ..inference.ledger import decision_docs, gains_terms
 from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array
-from ..plumbing.docstrings import shared_docs
 from ..ranking.curves import falling_order
 from ..rows.frames import amounts_from, check_lined_up, index_of, labels_from, lined_up
-from ..rows.labels import UnnamedEventError
 from ..rows.values import as_column, as_vector, take_rows
 from ..solvers.knapsack import knapsack
-from empulse_nb.solvers.limits import (
-    allowance,
-    check_no_clash,
-    is_by_action,
-    limit_by_group,
-    read_budget,
-    read_head_count,
-    read_spend,
-    spend_table,
-    split_rows,
-)
+from ..solvers.limits import allowance, is_by_action, read_limits, read_spend, spend_table, split_rows
 from ..solvers.shadow_prices import Offers, best_plan
 
 # %% auto #0
@@ -53,15 +40,13 @@ _SOURCE = """
     X : array-like or data frame of shape (n_samples, n_features), default=None
         The rows for the model to score. A cost may then be the name of one of its columns."""
 
-_CHECKS = """
+_EVENT = """
     pos_label : label, default=None
-        The label of the event, for a plain classifier. Text labels other than yes/no and true/false need it.
-    check_risks : bool, default=True
-        Whether to refuse scores that are all but 0 or 1 far more often than risks would be."""
+        The label of the event, for a plain classifier. Text labels other than yes/no and true/false need it."""
 
 
 # %% ../../nbs/14_decisions/01_selection.ipynb #3639a209
-@shared_docs(source=_SOURCE, pricing=PRICING_DOC, checks=_CHECKS)
+@decision_docs(source=_SOURCE, pos_label=_EVENT)
 @lined_up
 def expected_gain(
     y_proba: Any,
@@ -78,7 +63,8 @@ def expected_gain(
     ----------
     %(source)s
     %(pricing)s
-    %(checks)s
+    %(pos_label)s
+    %(check_risks)s
     %(keyword_costs)s
 
     Returns
@@ -185,10 +171,9 @@ def select(
     gain = gain_of_acting(gain)
     prices = read_spend(0.0 if spend is None else spend, len(gain))
     groups = split_rows(by, len(gain))
-    budgets = [read_budget(each, spend) for each in limit_by_group(budget, groups, "budget")]
-    head_counts = [read_head_count(each) for each in limit_by_group(top_k, groups, "top_k")]
+    limits = read_limits(budget, spend, {"top_k": top_k}, groups).tolist()
     mask = np.zeros(len(gain), dtype=bool)
-    for rows, money, seats in zip(groups.values(), budgets, head_counts):
+    for rows, (money, seats) in zip(groups.values(), limits):
         mask[rows[_best_rows(gain[rows], prices[rows], money, seats)]] = True
     return mask
 
@@ -206,7 +191,7 @@ def _in_order(columns: dict[str, Array], chosen: Array, budget: Any, by: Any, in
     for number, members in enumerate(groups.values()):
         group[members] = number
     rows = rows[group[rows].argsort(kind="stable")]
-    budgets = np.array([read_budget(each, spend) for each in limit_by_group(budget, groups, "budget")])
+    budgets = read_limits(budget, spend, {}, groups)[:, 0]
     table = pd.DataFrame(take_rows(columns, rows), index=rows if index is None else index[rows])
     table.attrs["by_position"] = index is None or index.equals(pd.RangeIndex(len(gain)))  # for `forecast`
     totals = table[["gain", "spend"]].groupby(group[rows]).cumsum().to_numpy()
@@ -220,8 +205,7 @@ def _best_buys(gain: Array, spend: Array, budget: Any, by: Any) -> Array:
     offers = Offers(gain, spend, capped=np.zeros(0, dtype=int))
     action = np.zeros(gain.shape[1], dtype=int)
     groups = split_rows(by, len(action))
-    for rows, money in zip(groups.values(), limit_by_group(budget, groups, "budget")):
-        limits = np.array([allowance(read_budget(money, spend))])
+    for rows, limits in zip(groups.values(), allowance(read_limits(budget, spend, {}, groups))):
         action[rows] = best_plan(offers.take(rows), limits, action[rows], exact=len(action) <= 1000).action
     return action
 
@@ -257,14 +241,13 @@ def _event_risk(gains: Gains) -> dict[str, Array]:
     terms = gains_terms(gains)
     if np.ndim(gains.risk) == 1:
         return {"risk": as_vector(gains.risk, "risk")}
-    if gains.risk is not None and len(terms.outcomes) == 2:
-        with suppress(UnnamedEventError):
-            return {"risk": terms.read_risks(gains.risk, "risk")[terms.event()]}
-    return {}
+    if gains.risk is None or terms.known_event() is None:
+        return {}
+    return {"risk": terms.read_risks(gains.risk, "risk")[terms.event()]}
 
 
 # %% ../../nbs/14_decisions/01_selection.ipynb #6475d01b
-@shared_docs(source=_SOURCE, pricing=PRICING_DOC, checks=_CHECKS)
+@decision_docs(source=_SOURCE, pos_label=_EVENT)
 def target_list(
     y_proba: Any,
     X: Any = None,
@@ -293,7 +276,8 @@ def target_list(
         {action: price}, as in `allocate`; `top_k` and `budget` cannot both be given then.
     by : array-like of shape (n_samples,) or str, default=None
         The day, branch or other group of each row, or the column of `X` that holds it. The limits apply within each.
-    %(checks)s
+    %(pos_label)s
+    %(check_risks)s
     %(keyword_costs)s
 
     Returns

@@ -21,20 +21,9 @@ from dask.distributed import Future
 
 from ..decisions import allocation as local_allocation
 from ..decisions import selection as local
-from ..decisions.allocation import Allocation, read_limits, read_offers, safe_plan
+from ..decisions.allocation import Allocation, budget_error, check_room, safe_plan
 from .dask_scoring import bucket_totals, shared_levels
-from empulse_nb.distributed.partitions import (
-    Aligned,
-    align,
-    as_array,
-    as_frame,
-    check_on_dask,
-    each,
-    fetch,
-    header_of,
-    on_one_worker,
-    total,
-)
+from .partitions import align, as_array, as_frame, each, fetch, header_of, on_one_worker, total
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import check_number
 from ..rows.frames import is_frame
@@ -42,116 +31,106 @@ from ..rows.values import take_rows
 from empulse_nb.solvers.limits import (
     action_columns,
     allowance,
-    limit_by_group,
+    capacity_by_action,
     read_budget,
-    read_head_count,
+    read_limits,
+    read_offers,
     read_spend,
-    spend_table,
+    spend_by_action,
     split_rows,
 )
 from empulse_nb.solvers.shadow_prices import (
     Offers,
-    Plan,
     Relaxation,
     best_plan,
     find_prices,
     most_doubtful,
     reduced_costs,
     share_out,
-    typical_units,
 )
 
 # %% auto #0
-__all__ = [
-    "NO_GROUPS",
-    "Columns",
-    "Ranked",
-    "check_grouping",
-    "within_groups",
-    "select",
-    "Problem",
-    "Draft",
-    "allocate",
-]
-
+__all__ = ["select", "allocate"]
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #87b6bc48
-class Ranked(NamedTuple):
-    """The rows of one partition."""
-
-    priority: Array  # −inf for a row that must not be taken
-    gain: Array
-    spend: Array
+_Columns = dict[str, Array]  # the rows of one partition
 
 
-def _rank(gain: Any, columns: Parameters, budget: float) -> Ranked:
+def _read_rows(gain: Any, columns: Parameters) -> _Columns:
     gain = local.gain_of_acting(gain)
-    spend = read_spend(columns["spend"], len(gain))
-    by_gain_per_euro = np.ndim(columns["spend"]) and budget < np.inf
+    groups = {} if columns["by"] is None else {"by": columns["by"]}
+    return {"gain": gain, "spend": read_spend(columns["spend"], len(gain))} | groups
+
+
+def _priority(rows: _Columns, budget: float, per_euro: bool) -> Array:
+    """What the rows are ranked by, and −inf for a row that must not be taken."""
     with np.errstate(all="ignore"):
-        priority = gain / spend if by_gain_per_euro else gain
-    eligible = (gain > 0) & (spend <= allowance(budget))
-    return Ranked(np.where(eligible, priority, -np.inf), gain, spend)
+        priority = rows["gain"] / rows["spend"] if per_euro else rows["gain"]
+    return np.where((rows["gain"] > 0) & (rows["spend"] <= allowance(budget)), priority, -np.inf)
 
 
-def _usage(ranked: Ranked, levels: Array) -> Array:
-    eligible = ranked.priority > -np.inf
-    return bucket_totals(ranked.priority, levels, eligible, eligible * ranked.spend)
+def _usage(rows: _Columns, priority: Array, levels: Array) -> Array:
+    eligible = priority > -np.inf
+    return bucket_totals(priority, levels, eligible, eligible * rows["spend"])
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #d7a356d7
-def _near(ranked: Ranked, low: float, high: float) -> Array:
-    is_in = ranked.priority >= high
-    return (ranked.priority >= low) & (ranked.priority > -np.inf) & ~is_in
+def _contenders(rows: _Columns, priority: Array, low: float, high: float) -> tuple[Array, _Columns]:
+    near = np.flatnonzero((priority >= low) & (priority > -np.inf) & ~(priority >= high))
+    return near, take_rows(rows, near)
 
 
-def _contenders(ranked: Ranked, **bar: float) -> Array:
-    near = _near(ranked, **bar)
-    return np.array([ranked.gain[near], ranked.spend[near]])
+def _spent_above(rows: _Columns, priority: Array, high: float) -> Array:
+    return rows["spend"][priority >= high].sum()
 
 
-def _spent_above(ranked: Ranked, high: float) -> Array:
-    return np.array([ranked.spend[ranked.priority >= high].sum()])
+def _solve_batch(solve: Callable[[_Columns], Any], sent: list[tuple[Array, _Columns]]) -> tuple[list[Any], Any]:
+    """For each sender its rows and their answers, and then the summary of the batch."""
+    positions, parts = zip(*sent)
+    answer, summary = solve({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    answers = np.split(answer, np.cumsum([len(rows) for rows in positions])[:-1])
+    return list(zip(positions, answers)), summary
 
 
-def _settle(contenders: list[Array], top_k: int | None, budget: float | None) -> list[Array]:
-    gain, spend = np.hstack(contenders)
-    chosen = local.select(gain, top_k=top_k, budget=budget, spend=spend)
-    return np.split(chosen, np.cumsum([c.shape[1] for c in contenders])[:-1])
+def _select_batch(rows: _Columns, **limits: Any) -> tuple[Array, None]:
+    return local.select(rows["gain"], spend=rows["spend"], by=rows.get("by"), **limits), None
 
 
-def _mask(ranked: Ranked, k: int, settled: list[Array], low: float, high: float) -> Array:
-    mask = ranked.priority >= high
-    mask[_near(ranked, low, high)] = settled[k]
-    return mask
+def _with_answers(draft: Array, sender: int, solved: tuple[list[Any], Any]) -> Array:
+    """One partition's first decisions, with the answers for the rows that it sent."""
+    sent, answers = solved[0][sender]
+    final = draft.copy()
+    final[sent] = answers
+    return final
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #0743e33e
-def _select_all(aligned: Aligned, seats: float, money: float, reach: float, resolution: int) -> list[Future]:
-    ranked = each(_rank, aligned.data, aligned.columns, budget=money)
-    levels = shared_levels(each(itemgetter(0), ranked), sum(aligned.sizes), resolution)
-    rows, spent = np.pad(total(_usage, ranked, levels=levels).cumsum(axis=1), ((0, 0), (1, 0)))
+def _select_all(
+    parts: list[Future], n: int, seats: float, money: float, spend_varies: bool, resolution: int
+) -> list[Future]:
+    priority = each(_priority, parts, budget=money, per_euro=spend_varies and money < np.inf)
+    levels = shared_levels(priority, n, resolution)
+    rows, spent = np.pad(total(_usage, parts, priority, levels=levels).cumsum(axis=1), ((0, 0), (1, 0)))
+    reach = np.inf if spend_varies and max(seats, money) < np.inf else 2000
     at_bar = rows[(rows <= seats) & (spent <= money)][-1]
     sure = max(rows.searchsorted(at_bar - reach) - 1, 0)
     last = min(rows.searchsorted(at_bar + reach, "right"), len(levels))
     falling = np.append(np.nan, levels[::-1])  # no priority reaches NaN, not even an infinite one
     high = falling[sure]
-    low = falling[last]
 
     seats_left = None if seats == np.inf else int(seats - rows[sure])
     money_left = None
     if money < np.inf:  # the buckets' running sums are too rough for the last cent
-        money_left = max(allowance(money) - total(_spent_above, ranked, high=high)[0], 0.0)
-    contenders = each(_contenders, ranked, low=low, high=high)
-    settled = on_one_worker(_settle, 3 * (rows[last] - rows[sure]), contenders, seats_left, money_left)
-    return each(_mask, ranked, range(len(ranked)), [settled] * len(ranked), low=low, high=high)
+        money_left = max(allowance(money) - float(total(_spent_above, parts, priority, high=high)), 0.0)
+    sent = each(_contenders, parts, priority, low=falling[last], high=high)
+    settle = partial(_select_batch, top_k=seats_left, budget=money_left)
+    solved = on_one_worker(_solve_batch, 3 * (rows[last] - rows[sure]), settle, sent)
+    above = each(np.greater_equal, priority, [high] * len(parts))
+    return each(_with_answers, above, range(len(parts)), [solved] * len(parts))
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #bec68e03
-NO_GROUPS = {None: np.empty(0)}  # what the readers of limits take when `by` is None
-
-
-def check_grouping(by: Any, budget: Any, spend: Any) -> None:
+def _check_grouping(by: Any, budget: Any, spend: Any) -> None:
     """Refuse a `by` that is no column, and a budget without spend."""
     if by is not None and not np.ndim(by):
         raise ValueError(f"by is {by!r}. Pass the column itself, with the group of each row.")
@@ -160,10 +139,7 @@ def check_grouping(by: Any, budget: Any, spend: Any) -> None:
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #94073031
-Columns = dict[str, Array]
-
-
-def _members(columns: Columns) -> dict[Any, Array]:
+def _members(columns: _Columns) -> dict[Any, Array]:
     return split_rows(columns["by"], len(columns["by"]))
 
 
@@ -185,17 +161,9 @@ def _batches(sizes: Counter[Any], most_rows: int) -> list[list[Any]]:
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #452e5b29
-def _send(columns: Columns, members: dict[Any, Array], labels: list[Any]) -> tuple[Array, Columns]:
+def _send(columns: _Columns, members: dict[Any, Array], labels: list[Any]) -> tuple[Array, _Columns]:
     rows = np.concatenate([members[label] for label in labels if label in members])
     return rows, take_rows(columns, rows)
-
-
-def _solve_batch(solve: Callable[[Columns], Any], sent: list[tuple[Array, Columns]]) -> tuple[list[Any], Any]:
-    """For each sender its rows and their answers, and then the summary of the batch."""
-    positions, parts = zip(*sent)
-    answer, summary = solve({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
-    answers = np.split(answer, np.cumsum([len(rows) for rows in positions])[:-1])
-    return list(zip(positions, answers)), summary
 
 
 def _reply(solved: tuple[list[Any], Any], sender: int) -> tuple[Array, Array]:
@@ -208,7 +176,7 @@ def _in_place(replies: list[tuple[Array, Array]]) -> Array:
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #f0e88b87
-def within_groups(solve: Callable[[Columns], Any], parts: list[Future], width: int) -> tuple[list[Future], list[Any]]:
+def _within_groups(solve: Callable[[_Columns], Any], parts: list[Future], width: int) -> tuple[list[Future], list[Any]]:
     """Call `solve` on batches of whole groups, of `width` numbers a row. It returns an answer per row, and a summary.
 
     The result is the answers for each of the `parts`, and the summaries.
@@ -229,15 +197,6 @@ def within_groups(solve: Callable[[Columns], Any], parts: list[Future], width: i
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #833c3b7b
-def _read_rows(gain: Any, columns: Parameters) -> Columns:
-    gain = local.gain_of_acting(gain)
-    return {"gain": gain, "spend": read_spend(columns["spend"], len(gain)), "by": columns["by"]}
-
-
-def _select_batch(rows: Columns, **limits: Any) -> tuple[Array, None]:
-    return local.select(rows["gain"], spend=rows["spend"], by=rows["by"], **limits), None
-
-
 def select(
     gain: Any,
     *,
@@ -283,51 +242,44 @@ def select(
     array([ True,  True, False, False])
     """
     check_number(resolution, "resolution", "[1, inf)", integer=True)
-    check_grouping(by, budget, spend)
+    _check_grouping(by, budget, spend)
     prices = spend if np.ndim(spend) else float(read_spend(0.0 if spend is None else spend, 1)[0])
     aligned = align("gain", gain, {"spend": prices, "by": by})
+    parts = each(_read_rows, aligned.data, aligned.columns)
     if by is None:
-        (seats,) = map(read_head_count, limit_by_group(top_k, NO_GROUPS, "top_k"))
-        (money,) = [read_budget(limit, spend) for limit in limit_by_group(budget, NO_GROUPS, "budget")]
-        all_contend = np.ndim(spend) and max(seats, money) < np.inf
-        masks = _select_all(aligned, seats, money, np.inf if all_contend else 2000, resolution)
+        ((money, seats),) = read_limits(budget, spend, {"top_k": top_k}, split_rows(None, 0)).tolist()
+        masks = _select_all(parts, sum(aligned.sizes), seats, money, np.ndim(spend) > 0, resolution)
     else:
-        parts = each(_read_rows, aligned.data, aligned.columns)
-        masks, _ = within_groups(partial(_select_batch, top_k=top_k, budget=budget), parts, width=3)
+        masks, _ = _within_groups(partial(_select_batch, top_k=top_k, budget=budget), parts, width=3)
     return as_array(masks, aligned.sizes, bool)
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #5c5437a4
-def _spend_by_action(spend: Any, actions: list[Any], by_name: bool) -> dict[Any, Any]:
-    """One price, or one column of prices, for each action that `spend` names."""
-    if spend is None:
-        return {}
+def _columns_of(table: Any, name: str) -> dict[Any, Any]:
+    """The columns of a table by action, whether it is on Dask or in memory."""
+    if not is_dask_collection(table):
+        return action_columns(table, name)
+    keys = action_columns(header_of(table, name), name)
+    return {key: table[:, key] if isinstance(table, da.Array) else table[key] for key in keys}
+
+
+def _price_columns(spend: Any, actions: list[Any], by_name: bool) -> dict[str, Any]:
+    """One price, or one column of prices, for each action, under the name that errors call it."""
     names_actions = isinstance(spend, Mapping) or (isinstance(spend, pd.Series) and spend.index.isin(actions).all())
-    if len(actions) == 2 and np.ndim(spend) < 2 and not names_actions:
-        return {actions[1]: spend}
-    if isinstance(spend, Mapping | pd.Series):
-        spend_table(dict.fromkeys(spend.keys(), 0.0), actions, 0, by_name)
-        return dict(spend.items())
-    if not is_dask_collection(spend):
-        columns = action_columns(spend, "spend")
-    elif isinstance(spend, da.Array):
-        columns = {j: spend[:, j] for j in range(header_of(spend, "spend").shape[1])}
-    else:
-        columns = {name: spend[name] for name in action_columns(header_of(spend, "spend"), "spend")}
-    has_names = by_name and (is_frame(spend) or hasattr(spend, "columns"))
-    header = pd.DataFrame(columns=list(columns), dtype=float)
-    spend_table(header, actions, 0, has_names)
-    return columns if has_names else dict(zip(actions, columns.values()))
+    if len(actions) == 2 and spend is not None and np.ndim(spend) < 2 and not names_actions:
+        spend = {actions[1]: spend}
+    prices = spend_by_action(spend, actions, by_name, _columns_of)
+    return {f"spend[{action!r}]": price for action, price in prices.items()}
 
 
-def _read_offer_rows(gain: Any, columns: Parameters, actions: list[Any]) -> Columns:
+def _read_offer_rows(gain: Any, columns: Parameters, actions: list[Any]) -> _Columns:
     """The gains and the spend of one partition, as rows by actions, and its groups."""
-    _, gains, spends = read_offers(gain, {action: columns.get(f"spend[{action!r}]", 0.0) for action in actions})
+    _, gains, spends = read_offers(gain, {action: columns[f"spend[{action!r}]"] for action in actions})
     return {"gain": gains.T, "spend": spends.T, "by": columns["by"]}
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #9c3a7203
-class Problem(NamedTuple):
+class _Problem(NamedTuple):
     """Offers on the workers, and what the client knows of them."""
 
     offers: list[Future]
@@ -347,27 +299,27 @@ class Problem(NamedTuple):
         return float(totals[0] + prices @ (self.limits - totals[1:]))
 
 
-def _dearest(rows: Columns) -> Array:
+def _dearest(rows: _Columns) -> Array:
     return rows["spend"].max(axis=1).sum()
 
 
-def _as_offers(rows: Columns, capped: Array, has_budget: bool) -> Offers:
+def _as_offers(rows: _Columns, capped: Array, has_budget: bool) -> Offers:
     spend = rows["spend"].T
     return Offers(rows["gain"].T, spend if has_budget else np.zeros_like(spend), capped)
 
 
-def _as_problem(parts: list[Future], sizes: list[int], limits: Array, actions: list[Any]) -> Problem:
+def _as_problem(parts: list[Future], sizes: list[int], limits: Array, actions: list[Any]) -> _Problem:
     has_budget = total(_dearest, parts) > allowance(limits[0])
     capped = np.flatnonzero(limits[1:] < sum(sizes))
     offers = each(_as_offers, parts, capped=capped, has_budget=has_budget)
     binding = np.append(allowance(limits[0]) if has_budget else 0.0, limits[1:][capped])
     gain_unit, spend_unit = np.average(fetch(_own_units, offers), axis=0, weights=sizes)
-    return Problem(offers, sizes, binding, (gain_unit or 1.0, spend_unit or 1.0), actions, capped)
+    return _Problem(offers, sizes, binding, (gain_unit or 1.0, spend_unit or 1.0), actions, capped)
 
 
 def _own_units(offers: Offers) -> Array:
     varies = [np.ptp(table, axis=0).any() for table in (offers.gain, offers.spend)]
-    return np.where(varies, typical_units(offers), 0.0)
+    return np.where(varies, offers.typical_units(), 0.0)
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #94391196
@@ -375,71 +327,52 @@ def _thrifty(offers: Offers) -> Offers:
     return Offers(-offers.spend, np.zeros_like(offers.spend), offers.capped)
 
 
-def _check_can_be_met(problem: Problem) -> None:
+def _check_can_be_met(problem: _Problem) -> None:
     budget, *places = problem.limits
-    capacities = {problem.actions[a]: int(most) for a, most in zip(problem.capped, places)}
     n = sum(problem.sizes)
-    if len(places) == len(problem.actions) and sum(places) < n:
-        raise ValueError(
-            f"capacity {capacities} has room for {sum(capacities.values())} of the {n} rows. "
-            "Raise it, or add an action without a capacity, such as doing nothing."
-        )
+    capacities = check_room(problem.capped, problem.limits, problem.actions, n)
     thrift = problem._replace(offers=each(_thrifty, problem.offers), limits=np.array([0.0, *places]))
     least = -thrift.bound(find_prices(thrift.totals_at, thrift.limits, problem.units[1], 1.0).prices)
     if least > budget + 1e-9 * problem.units[1] * n:
-        within = f" within capacity {capacities}" if capacities else ""
-        raise ValueError(
-            f"budget {budget:,.12g} cannot be met: the cheapest plan{within} spends {least:,.12g}. "
-            "Raise the limits, or add an action that is free, such as doing nothing."
-        )
+        raise budget_error(budget, least, capacities)
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #e22b6d10
-class Draft(NamedTuple):
+class _Draft(NamedTuple):
     """A first plan for one partition."""
 
     action: Array
-    open_rows: Array  # the contenders
-    contenders: Offers
+    contenders: tuple[Array, _Columns]  # their positions, and their offers
     final_totals: Array  # what all other rows earn and use
 
 
-def _draft(offers: Offers, relaxation: Relaxation, most: int, gain_unit: float) -> Draft:
+def _draft(offers: Offers, relaxation: Relaxation, most: int, gain_unit: float) -> _Draft:
     action = share_out(offers, relaxation)
     reduced = reduced_costs(offers, action, relaxation.prices)
     open_rows = np.sort(most_doubtful(reduced, action, most, 1e-9 * gain_unit))
     final = np.delete(np.arange(len(action)), open_rows)
-    return Draft(action, open_rows, offers.take(open_rows), offers.take(final).totals(action[final]))
+    contenders = {"gain": offers.gain.T[open_rows], "spend": offers.spend.T[open_rows]}
+    return _Draft(action, (open_rows, contenders), offers.take(final).totals(action[final]))
 
 
-def _settle_offers(contenders: list[Offers], limits: Array, actions: list[Any], is_whole: bool) -> Plan | None:
-    """The best plan for the contenders within what is left of the limits, or None if there is none."""
-    gains, spends, capped = zip(*contenders)
-    offers = Offers(np.hstack(gains), np.hstack(spends), capped[0])
+def _settle(rows: _Columns, capped: Array, limits: Array, actions: list[Any], is_whole: bool) -> tuple[Array, Any]:
+    """The contenders' best plan within what is left of the limits, and whether it is optimal; None if none fits."""
+    offers = Offers(rows["gain"].T.copy(), rows["spend"].T.copy(), capped)
+    no_plan = (np.zeros(len(rows["gain"]), dtype=int), None)
     if (limits < 0).any():
-        return None
+        return no_plan
     try:
         safe = safe_plan(offers, limits, actions, "")
     except ValueError:
         if is_whole:
             raise
-        return None
-    return best_plan(offers, limits, safe, exact=is_whole and len(safe) <= 1000)
-
-
-def _finish(draft: Draft, start: int, settled: Plan) -> Array:
-    action = draft.action.copy()
-    action[draft.open_rows] = settled.action[start : start + len(draft.open_rows)]
-    return action
-
-
-def _verdict(settled: Plan | None) -> Plan | None:
-    """The plan without its rows, for the client."""
-    return None if settled is None else settled._replace(action=np.empty(0))
+        return no_plan
+    plan = best_plan(offers, limits, safe, exact=is_whole and len(safe) <= 1000)
+    return plan.action, plan.optimal
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #80a86584
-def _solve(problem: Problem) -> tuple[list[Future], Array, float, bool]:
+def _solve(problem: _Problem) -> tuple[list[Future], Array, float, bool]:
     """The actions of each partition, the shadow prices, the bound, and whether the plan is proven optimal."""
     _check_can_be_met(problem)
     relaxation = find_prices(problem.totals_at, problem.limits, *problem.units)
@@ -447,22 +380,21 @@ def _solve(problem: Problem) -> tuple[list[Future], Array, float, bool]:
     most = n if n <= 1000 else 300
     while True:
         drafts = each(_draft, problem.offers, relaxation=relaxation, most=most, gain_unit=problem.units[0])
-        counts = np.minimum(problem.sizes, most)
-        is_whole = counts.sum() == n
+        n_contenders = np.minimum(problem.sizes, most).sum()
+        is_whole = n_contenders == n
         left = problem.limits - total(attrgetter("final_totals"), drafts)[1:]
-        contenders = each(attrgetter("contenders"), drafts)
-        n_numbers = 2 * len(problem.actions) * counts.sum()
-        settled = on_one_worker(_settle_offers, n_numbers, contenders, left, problem.actions, is_whole)
-        (verdict,) = fetch(_verdict, [settled])
-        if verdict is not None:
+        sent = each(attrgetter("contenders"), drafts)
+        settle = partial(_settle, capped=problem.capped, limits=left, actions=problem.actions, is_whole=is_whole)
+        solved = on_one_worker(_solve_batch, 2 * len(problem.actions) * n_contenders, settle, sent)
+        (optimal,) = fetch(itemgetter(1), [solved])
+        if optimal is not None:
             break
         most *= 4
-    starts = (counts.cumsum() - counts).tolist()
-    chosen = each(_finish, drafts, starts, [settled] * len(drafts))
-    return chosen, relaxation.prices, problem.bound(relaxation.prices), bool(is_whole and verdict.optimal)
+    chosen = each(_with_answers, each(attrgetter("action"), drafts), range(len(drafts)), [solved] * len(drafts))
+    return chosen, relaxation.prices, problem.bound(relaxation.prices), bool(is_whole and optimal)
 
 
-def _money(rows: Columns, action: Array) -> Array:
+def _money(rows: _Columns, action: Array) -> Array:
     positions = np.arange(len(action))
     return np.array([rows[name][positions, action].sum() for name in ("gain", "spend")])
 
@@ -483,14 +415,14 @@ def _allocate_all(
     return chosen, Allocation(_NO_ROWS, gain, max(bound, gain), spend, shadow[is_limit], optimal or meets_bound)
 
 
-def _allocate_batch(rows: Columns, actions: list[Any], **limits: Any) -> tuple[Array, Allocation]:
+def _allocate_batch(rows: _Columns, actions: list[Any], **limits: Any) -> tuple[Array, Allocation]:
     gain = pd.DataFrame(rows["gain"], columns=actions)
     plan = local_allocation.allocate(gain, spend=rows["spend"], by=rows["by"], **limits)
     return pd.Index(actions).get_indexer(pd.Index(plan.action)), replace(plan, action=_NO_ROWS)
 
 
 def _allocate_groups(parts: list[Future], actions: list[Any], **limits: Any) -> tuple[list[Future], Allocation]:
-    chosen, plans = within_groups(partial(_allocate_batch, actions=actions, **limits), parts, 2 * len(actions) + 1)
+    chosen, plans = _within_groups(partial(_allocate_batch, actions=actions, **limits), parts, 2 * len(actions) + 1)
     return chosen, Allocation(
         action=_NO_ROWS,
         gain=math.fsum(plan.gain for plan in plans),
@@ -510,12 +442,6 @@ def _named(gain: Any, packed: tuple[Array, int], actions: list[Any]) -> pd.Serie
     action, start = packed
     index = gain.index if isinstance(gain, pd.DataFrame | pd.Series) else pd.RangeIndex(start, start + len(action))
     return pd.Series(pd.Index(actions).take(action.astype(np.intp)), index=index, name="action")
-
-
-def _as_series(chosen: list[Future], aligned: Aligned, gain: Any, actions: list[Any]) -> Any:
-    starts = (np.cumsum(aligned.sizes) - aligned.sizes).tolist()
-    like = pd.Series(pd.Index(actions)[:0], name="action")
-    return as_frame(partial(_named, actions=actions), gain, aligned, each(_packed, chosen, starts), like)
 
 
 # %% ../../nbs/21_distributed/06_dask_limits.ipynb #b9b3a599
@@ -569,20 +495,18 @@ def allocate(
     ...     plan.action.compute().tolist(), plan.gain
     (['text', 'text', 'call'], 120.0)
     """
-    check_on_dask("gain", gain)
-    header = np.empty((0, 2)) if gain.ndim == 1 else header_of(gain, "gain")
-    actions = list(action_columns(header, "gain"))
-    if not actions:
-        raise ValueError("gain has no columns. Pass a column for each action.")
-    check_grouping(by, budget, spend)
+    header = np.empty((0, 2)) if np.ndim(gain) == 1 else header_of(gain, "gain")
+    actions, _, _ = read_offers(header, None)
+    _check_grouping(by, budget, spend)
     capacity = {} if capacity is None else capacity
-    prices = _spend_by_action(spend, actions, by_name=is_frame(header))
-    aligned = align("gain", gain, {f"spend[{action!r}]": price for action, price in prices.items()} | {"by": by})
+    aligned = align("gain", gain, _price_columns(spend, actions, by_name=is_frame(header)) | {"by": by})
     parts = each(_read_offer_rows, aligned.data, aligned.columns, actions=actions)
     if by is None:
-        (limits,) = read_limits(budget, spend, capacity, actions, NO_GROUPS)
+        (limits,) = read_limits(budget, spend, capacity_by_action(capacity, actions), split_rows(None, 0))
         is_limit = [budget is not None, *(action in capacity for action in actions)]
         chosen, plan = _allocate_all(parts, aligned.sizes, actions, limits, is_limit)
     else:
         chosen, plan = _allocate_groups(parts, actions, budget=budget, capacity=capacity)
-    return replace(plan, action=_as_series(chosen, aligned, gain, actions))
+    packed = each(_packed, chosen, (np.cumsum(aligned.sizes) - aligned.sizes).tolist())
+    like = pd.Series(pd.Index(actions)[:0], name="action")
+    return replace(plan, action=as_frame(partial(_named, actions=actions), gain, aligned, packed, like))

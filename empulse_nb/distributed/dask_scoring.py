@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -34,7 +34,6 @@ from empulse_nb.distributed.partitions import (
     as_array,
     as_frame,
     bind,
-    check_on_dask,
     each,
     fetch,
     header_of,
@@ -44,9 +43,9 @@ from empulse_nb.distributed.partitions import (
     total,
 )
 from ..estimators.view import View
-from ..inference.expected_gains import check_source, loss_in_force
+from ..inference.expected_gains import check_no_clash, check_source, loss_in_force
 from ..inference.intervals import read_metric, table_measure
-from ..inference.ledger import PRICING_DOC, read_terms
+from ..inference.ledger import decision_docs, read_terms
 from ..metrics.expected_cost import relative_savings
 from ..metrics.metric import BaseMetric
 from ..metrics.pricing import Pricing
@@ -54,41 +53,28 @@ from ..models.wrappers.decision_rules import CSRateClassifier
 from ..objectives.loss import Loss
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import UnsupportedError, check_number
-from ..plumbing.docstrings import shared_docs
 from ..rows.frames import amounts_from
 from ..rows.labels import predicted_events, read_labels
 from ..rows.values import as_column, as_vector, as_weights
-from ..solvers.limits import check_no_clash
 from ..tables.reader import allow_drift, drift_is_allowed
 
 # %% auto #0
-__all__ = [
-    "Question",
-    "by_partition",
-    "predict",
-    "predict_risk",
-    "expected_gain",
-    "shared_levels",
-    "bucket_totals",
-    "evaluate",
-]
+__all__ = ["predict", "predict_risk", "expected_gain", "shared_levels", "bucket_totals", "evaluate"]
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #c18ad30c
 @dataclass(frozen=True, eq=False)
-class Question:
+class _Question:
     """What to ask about each partition: `ask(X, **parameters)`, whose answer has the columns of `like`."""
 
     ask: Callable[..., Any]
     like: pd.Series | pd.DataFrame
-    allows_drift: bool = False
 
     def answer(self, X: Any, parameters: Parameters) -> Any:
         """The answer for one piece: an array for an array, and else a pandas object with the piece's index."""
         for name, values in parameters.items():
             _check_same_rows(X, values, name)
-        with allow_drift() if self.allows_drift else nullcontext():
-            values = np.asarray(self.ask(X, **parameters) if X.shape[0] else self.like)
+        values = np.asarray(self.ask(X, **parameters) if X.shape[0] else self.like)
         index = getattr(X, "index", None)
         if isinstance(self.like, pd.DataFrame):
             return pd.DataFrame(values, index=index, columns=self.like.columns)
@@ -106,16 +92,18 @@ def _check_same_rows(X: Any, values: Any, name: str) -> None:
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #82f962fe
-def _ask_with_dicts(ask: Callable[..., Any], keys: dict[str, list[Any]], X: Any, /, **flat: Any) -> Any:
+def _ask_later(ask: Callable[..., Any], keys: dict[str, list[Any]], allows_drift: bool, X: Any, /, **flat: Any) -> Any:
     dicts = {name: {key: flat.pop(f"{name}[{key!r}]") for key in own} for name, own in keys.items()}
-    return ask(X, **flat, **dicts)
+    with allow_drift() if allows_drift else nullcontext():
+        return ask(X, **flat, **dicts)
 
 
-def _without_dicts(question: Question, parameters: Parameters) -> tuple[Question, dict[str, Any]]:
+def _portable(ask: Callable[..., Any], parameters: Parameters) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """The same question in a form that any worker can answer, and its parameters without dicts."""
     keys = {name: list(value) for name, value in parameters.items() if isinstance(value, Mapping)}
     flat = {name: value for name, value in parameters.items() if name not in keys}
     flat |= {f"{name}[{key!r}]": parameters[name][key] for name, own in keys.items() for key in own}
-    return Question(partial(_ask_with_dicts, question.ask, keys), question.like), flat
+    return partial(_ask_later, ask, keys, drift_is_allowed()), flat
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #4b5752d8
@@ -125,37 +113,35 @@ def _is_cut_alike(X: Any, values: Any) -> bool:
     return isinstance(values, dd.Series) and values.divisions == X.divisions
 
 
-def _answer_paired(X: Any, *columns: Any, question: Question, names: list[str], single: Parameters) -> Any:
+def _answer_paired(X: Any, *columns: Any, question: _Question, names: list[str], single: Parameters) -> Any:
     return question.answer(X, dict(zip(names, columns)) | dict(single))
 
 
-def by_partition(question: Question, X: Any, parameters: Parameters) -> Any:
+def _by_partition(ask: Callable[..., Any], like: Any, X: Any, parameters: Parameters) -> Any:
     """The answer for all rows of the Dask table `X`, as a lazy collection."""
-    question, parameters = _without_dicts(question, parameters)
-    question = replace(question, allows_drift=drift_is_allowed())
+    ask, parameters = _portable(ask, parameters)
+    question = _Question(ask, like)
     per_row = {name: values for name, values in parameters.items() if np.ndim(values)}
     single = {name: value for name, value in parameters.items() if name not in per_row}
-    gives_array = isinstance(X, da.Array) and question.like.ndim == 1
-    dtype = question.like.to_numpy().dtype
+    gives_array = isinstance(X, da.Array) and like.ndim == 1
+    dtype = like.to_numpy().dtype
     if not all(_is_cut_alike(X, values) for values in per_row.values()):
         aligned = align("X", X, parameters)
         if gives_array:
             return as_array(each(question.answer, aligned.data, aligned.columns), aligned.sizes, dtype)
-        return as_frame(question.answer, X, aligned, aligned.columns, question.like)
+        return as_frame(question.answer, X, aligned, aligned.columns, like)
 
     paired = partial(_answer_paired, question=question, names=list(per_row), single=single)
     if not isinstance(X, da.Array):
-        like = question.like.set_axis(X._meta.index)
-        return X.map_partitions(paired, *per_row.values(), meta=like, enforce_metadata=False)
+        return X.map_partitions(paired, *per_row.values(), meta=like.set_axis(X._meta.index), enforce_metadata=False)
     blocks = [delayed(paired)(*row) for row in zip(pieces(X), *map(pieces, per_row.values()))]
     if gives_array:
         return as_array(blocks, X.chunks[0], dtype)
-    return dd.from_delayed(blocks, question.like, verify_meta=False)
+    return dd.from_delayed(blocks, like, verify_meta=False)
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #235d6515
 def _check_can_score(model: Any, X: Any) -> None:
-    check_on_dask("X", X)
     header = header_of(X, "X")
     check_is_fitted(model)
     trained_on = list(getattr(model, "feature_names_in_", ()))
@@ -164,11 +150,6 @@ def _check_can_score(model: Any, X: Any) -> None:
             f"X has the columns {list(header.columns)}, and the model was trained on {trained_on}. "
             "Pass X[list(model.feature_names_in_)]."
         )
-
-
-def _ranks_its_batch(model: Any) -> bool:
-    step = View(model).step
-    return isinstance(step, CSRateClassifier) or (hasattr(step, "estimator_") and _ranks_its_batch(step.estimator_))
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #33312ad5
@@ -208,7 +189,7 @@ def _predict(model: Any, X: Any, /, **params: Any) -> Any:
     return View(model).ask("predict", X, **amounts_from(X, params))
 
 
-@shared_docs(**_DOCS)
+@decision_docs(**_DOCS)
 def predict(model: Any, X: Any, /, **params: Any) -> Any:
     """Decide on each row of a Dask table with a fitted model or policy, lazily.
 
@@ -235,7 +216,7 @@ def predict(model: Any, X: Any, /, **params: Any) -> Any:
     array([0, 1])
     """
     _check_can_score(model, X)
-    if _ranks_its_batch(model):
+    if any(isinstance(step, CSRateClassifier) for step in View(model).wrapped_steps):
         raise UnsupportedError(
             "CSRateClassifier ranks the rows that it is given, so each partition would get its own cut. Use "
             "CSThresholdClassifier, or pass distributed.expected_gain to distributed.select with top_k."
@@ -244,11 +225,11 @@ def predict(model: Any, X: Any, /, **params: Any) -> Any:
     if labels is None:
         labels = np.asarray(getattr(View(model).step, "classes_", []))
     like = pd.Series(labels, name="action").iloc[:0]
-    return by_partition(Question(partial(_predict, model), like), X, params)
+    return _by_partition(partial(_predict, model), like, X, params)
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #78e30434
-@shared_docs(**_DOCS)
+@decision_docs(**_DOCS)
 def predict_risk(model: Any, X: Any, *, pos_label: Any = None) -> Any:
     """Give the risks of each row of a Dask table, lazily.
 
@@ -280,14 +261,12 @@ def predict_risk(model: Any, X: Any, *, pos_label: Any = None) -> Any:
     view.check_gives_risks()
     classes = np.asarray(view.step.classes_)
     if _actions(model) is None and len(classes) == 2:
-        question = Question(partial(view.risks, pos_label=pos_label), _numbers_like("risk", None))
-    else:
-        question = Question(view.probabilities, _numbers_like("risk", classes))
-    return by_partition(question, X, {})
+        return _by_partition(partial(view.risks, pos_label=pos_label), _numbers_like("risk", None), X, {})
+    return _by_partition(view.probabilities, _numbers_like("risk", classes), X, {})
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #42bfaea6
-@shared_docs(**_DOCS, pricing=PRICING_DOC)
+@decision_docs(**_DOCS)
 def expected_gain(
     y_proba: Any,
     X: Any = None,
@@ -333,7 +312,7 @@ def expected_gain(
     check_source(y_proba, X)
     options: dict[str, Any] = {"loss": loss, "pos_label": pos_label, "check_risks": check_risks}
     if X is None:
-        question = Question(partial(local.expected_gain, **options), _gain_like(None, loss))
+        question = _Question(partial(local.expected_gain, **options), _gain_like(None, loss))
         aligned = align("y_proba", y_proba, params)
         if question.like.ndim == 2:
             return as_frame(question.answer, y_proba, aligned, aligned.columns, question.like)
@@ -341,9 +320,7 @@ def expected_gain(
     _check_can_score(y_proba, X)
     if not hasattr(View(y_proba).step, "expected_gain"):
         View(y_proba).check_gives_risks()
-    return by_partition(
-        Question(partial(local.expected_gain, y_proba, **options), _gain_like(y_proba, loss)), X, params
-    )
+    return _by_partition(partial(local.expected_gain, y_proba, **options), _gain_like(y_proba, loss), X, params)
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #dd2904ed
@@ -409,14 +386,12 @@ def bucket_totals(score: Array, levels: Array, *columns: Array) -> Array:
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #d2b18d98
-def _gain_totals(part: Part, levels: Array) -> Array:
-    loss: Any = part.loss
-    return bucket_totals(part.data, levels, *loss.gain_parts())
+def _gain_totals(part: Any, levels: Array) -> Array:
+    return bucket_totals(part.data, levels, *part.loss.gain_parts())
 
 
-def _idle_totals(part: Part) -> Array:
-    loss: Any = part.loss
-    return loss.n_samples * np.array([1, loss.idle])
+def _idle_totals(part: Any) -> Array:
+    return part.loss.n_samples * np.array([1, part.loss.idle])
 
 
 def _profit_metric(parts: list[Future], loss: Any, levels: Array) -> float:
@@ -500,7 +475,7 @@ def _from_totals(metric: BaseMetric, aligned: Aligned, pos_label: Any, baseline:
 
 
 # %% ../../nbs/21_distributed/05_dask_scoring.ipynb #245a9790
-@shared_docs()
+@decision_docs()
 def evaluate(
     metric: Callable[..., float] | CostMatrix,
     y_true: Any,

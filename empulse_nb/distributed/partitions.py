@@ -33,12 +33,9 @@ __all__ = [
     "total",
     "worker_room",
     "on_one_worker",
-    "check_on_dask",
     "pieces",
     "header_of",
     "as_array",
-    "Outline",
-    "Source",
     "Aligned",
     "align",
     "as_frame",
@@ -91,7 +88,7 @@ def on_one_worker(function: Callable[..., Any], n_numbers: float, *arguments: An
 
 
 # %% ../../nbs/21_distributed/01_partitions.ipynb #d3603b13
-def check_on_dask(name: str, collection: Any) -> None:
+def _check_on_dask(name: str, collection: Any) -> None:
     """Refuse a table that is held in memory."""
     if not is_dask_collection(collection):
         raise TypeError(
@@ -110,6 +107,7 @@ def pieces(collection: Any) -> list[Any]:
 
 def header_of(table: Any, name: str) -> Any:
     """The columns of a Dask table, as an array or frame without rows."""
+    _check_on_dask(name, table)
     if table.ndim != 2 or np.isnan(table.shape[1]):
         raise ValueError(f"{name} has {table.ndim} dimensions, or an unknown number of columns. Pass a table.")
     return np.empty((0, table.shape[1])) if isinstance(table, da.Array) else table._meta
@@ -121,7 +119,7 @@ def as_array(blocks: Sequence[Any], sizes: Sequence[float], dtype: Any, *columns
 
 
 # %% ../../nbs/21_distributed/01_partitions.ipynb #c719ebdb
-class Outline(NamedTuple):
+class _Outline(NamedTuple):
     """The length of a piece, and the two sums of its index if they were asked for."""
 
     rows: int
@@ -129,15 +127,15 @@ class Outline(NamedTuple):
     order: int = 0
 
 
-def _outline(piece: Any, with_index: bool) -> Outline:
+def _outline(piece: Any, with_index: bool) -> _Outline:
     if not with_index:
-        return Outline(piece.shape[0])
+        return _Outline(piece.shape[0])
     hashes = pd.util.hash_pandas_object(piece.index).to_numpy()
     positions = np.arange(len(hashes), dtype=np.uint64)
-    return Outline(len(hashes), int(hashes.sum()), int(hashes @ positions))
+    return _Outline(len(hashes), int(hashes.sum()), int(hashes @ positions))
 
 
-def _joined(outlines: Sequence[Outline]) -> Outline:
+def _joined(outlines: Sequence[_Outline]) -> _Outline:
     rows = 0
     labels = 0
     order = 0
@@ -145,10 +143,10 @@ def _joined(outlines: Sequence[Outline]) -> Outline:
         order += rows * piece.labels + piece.order
         labels += piece.labels
         rows += piece.rows
-    return Outline(rows, labels % 2**64, order % 2**64)
+    return _Outline(rows, labels % 2**64, order % 2**64)
 
 
-def _check_same_order(outlines: dict[str, Outline]) -> None:
+def _check_same_order(outlines: dict[str, _Outline]) -> None:
     for (first, one), (second, other) in combinations(outlines.items(), 2):
         if one.labels == other.labels and one.order != other.order:
             raise ValueError(
@@ -159,14 +157,14 @@ def _check_same_order(outlines: dict[str, Outline]) -> None:
 
 
 # %% ../../nbs/21_distributed/01_partitions.ipynb #6fc57007
-class Source(NamedTuple):
+class _Source(NamedTuple):
     """The pieces of one input, and the number of rows in each."""
 
     pieces: list[Any]
     lengths: list[int]
 
 
-def _store(inputs: Parameters) -> dict[str, Source]:
+def _store(inputs: Parameters) -> dict[str, _Source]:
     """Make the Dask collections among the `inputs` on the workers, and check the order of all that have an index."""
     client = get_client()
     lazy = {name: pieces(values) for name, values in inputs.items() if is_dask_collection(values)}
@@ -179,11 +177,11 @@ def _store(inputs: Parameters) -> dict[str, Source]:
     outlines = client.gather({name: each(_outline, stored[name], with_index=name in compared) for name in stored})
     outlines |= {name: [_outline(inputs[name], with_index=True)] for name in compared if name not in stored}
     _check_same_order({name: _joined(outlines[name]) for name in compared})
-    return {name: Source(stored[name], [piece.rows for piece in outlines[name]]) for name in stored}
+    return {name: _Source(stored[name], [piece.rows for piece in outlines[name]]) for name in stored}
 
 
 # %% ../../nbs/21_distributed/01_partitions.ipynb #d24c58e2
-def _overlaps(source: Source, rows: slice) -> list[list[Any]]:
+def _overlaps(source: _Source, rows: slice) -> list[list[Any]]:
     """Each piece that holds some of these `rows`, with their start and stop within it."""
     edges = np.cumsum([0, *source.lengths])
     first = edges.searchsorted(rows.start, "right") - 1
@@ -209,7 +207,7 @@ class Aligned(NamedTuple):
 
 def align(name: str, lead: Any, columns: Parameters) -> Aligned:
     """Store the Dask collection `lead`, called `name`, on the workers, with `columns` cut to match it."""
-    check_on_dask(name, lead)
+    _check_on_dask(name, lead)
     per_row = {key: values for key, values in columns.items() if np.ndim(values)}
     single = {key: value for key, value in columns.items() if key not in per_row}
     sources = _store({name: lead} | per_row)

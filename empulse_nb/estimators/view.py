@@ -166,6 +166,12 @@ class View:
         return View(step.estimator).cost_step if is_search(step) and not _tunes_costs(step) else step
 
     @property
+    def wrapped_steps(self) -> list[Any]:
+        """The deciding step, then the fitted model that it wraps as `estimator_`, and so on inward."""
+        inner = View(self.step.estimator_).wrapped_steps if hasattr(self.step, "estimator_") else []
+        return [self.step, *inner]
+
+    @property
     def is_frozen(self) -> bool:
         """Whether `fit` leaves the deciding step as it is."""
         return self.trained_step is not self.step

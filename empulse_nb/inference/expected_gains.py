@@ -5,20 +5,23 @@
 # %% ../../nbs/13_inference/01_expected_gains.ipynb #12bc26eb
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from functools import cache, wraps
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
+from ..costs.cost_matrix import CostMatrix
 from ..costs.cost_table import CostTable, as_gains
 from ..costs.table_input import read_gains
 from ..estimators.view import View, is_saturated, saturated_error
 from ..metrics.metric import BaseMetric
 from ..metrics.pricing import Pricing, read_loss
 from ..plumbing.arrays import Array, Parameters
-from ..rows.frames import amounts_from, n_rows
+from ..rows.frames import amounts_from, check_lined_up, n_rows
 from ..rows.values import as_probabilities, as_vector
 
 # %% auto #0
@@ -31,6 +34,8 @@ __all__ = [
     "is_model",
     "check_source",
     "expected_gains",
+    "check_no_clash",
+    "takes_costs",
 ]
 
 
@@ -159,3 +164,42 @@ def expected_gains(
     if check_risks:
         check_unsaturated(gains.risk, advice)
     return gains
+
+
+# %% ../../nbs/13_inference/01_expected_gains.ipynb #13c83c4c
+@cache
+def _options(function: Callable[..., Any]) -> frozenset[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return frozenset(parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD)
+
+
+def check_no_clash(loss: Any, *functions: Callable[..., Any]) -> None:
+    """Refuse costs that have a parameter with the name of an argument of any of the `functions`."""
+    if not isinstance(loss, CostMatrix | BaseMetric | CostTable):
+        return
+    names = read_loss(loss).parameter_names
+    for function in functions:
+        shared = sorted(names & _options(function))
+        if shared:
+            raise ValueError(
+                f"The costs have a parameter named {shared[0]!r}, and so has {function.__name__} itself, which would "
+                f"take its value. Rename it in the cost matrix, for example to '{shared[0]}_value'."
+            )
+
+
+# %% ../../nbs/13_inference/01_expected_gains.ipynb #5b3bc3bd
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def takes_costs(function: _Function) -> _Function:
+    """Make a function check that its arguments line up, and that no parameter of its `loss` has one's name."""
+    names = list(inspect.signature(function).parameters)
+
+    @wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        arguments = dict(zip(names, args)) | kwargs
+        check_lined_up(arguments)
+        check_no_clash(arguments.get("loss"), function)
+        return function(*args, **kwargs)
+
+    return cast(_Function, checked)

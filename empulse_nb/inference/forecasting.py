@@ -16,28 +16,18 @@ from numpy.typing import ArrayLike
 
 from ..costs.cost_table import best_actions
 from .bootstrap import Interval
-from .expected_gains import Gains, expected_gains, is_model, loss_in_force
-from empulse_nb.inference.ledger import (
-    CHECK_RISKS_DOC,
-    PRICING_DOC,
-    Terms,
-    gains_terms,
-    holds_risks,
-    named_actions,
-    policy_gain,
-)
+from .expected_gains import Gains, check_no_clash, expected_gains, is_model, loss_in_force
+from .ledger import Terms, decision_docs, gains_terms, holds_risks, named_actions, policy_gain
 from .what_if import Scenario, draw_scenarios
 from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array
 from ..plumbing.checks import as_generator, check_number
-from ..plumbing.docstrings import shared_docs
 from ..rows.folds import read_groups
 from ..rows.frames import amounts_from, check_lined_up, index_of, labels_from
 from ..rows.values import as_weights
-from ..solvers.limits import check_no_clash
 
 # %% auto #0
-__all__ = ["FORECAST_DOCS", "Summands", "as_summands", "draw_totals", "forecast"]
+__all__ = ["Summands", "as_summands", "draw_totals", "forecast"]
 
 
 # %% ../../nbs/13_inference/06_forecasting.ipynb #5e8d8702
@@ -188,20 +178,6 @@ def _prediction_interval(estimate: float, draws: Array, confidence: float) -> In
     return Interval(estimate, low - rounding, high + rounding)
 
 
-# %% ../../nbs/13_inference/06_forecasting.ipynb #61541e38
-FORECAST_DOCS = {
-    "pricing": PRICING_DOC,
-    "check_risks": CHECK_RISKS_DOC,
-    "dependence": """
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many cases each row stands for. They have the row's one outcome, so repeat the row for cases
-            whose outcomes are independent.
-        groups : array-like of shape (n_samples,), default=None
-            Whom each row belongs to. The outcomes of a group's rows move together, as when a customer leaves
-            with all contracts at once.""",
-}
-
-
 # %% ../../nbs/13_inference/06_forecasting.ipynb #a8878e0f
 def _listed_actions(listed: pd.DataFrame, actions: list[Any], idle: int, index: pd.Index) -> Array:
     """The action of each row of `index`, from the frame that `target_list` returned."""
@@ -256,7 +232,7 @@ def _draw_from_risks(
     return np.hstack(draws)
 
 
-@shared_docs(**FORECAST_DOCS)
+@decision_docs()
 def forecast(
     risk: Any,
     X: Any = None,

@@ -19,7 +19,8 @@ from ..costs.cost_matrix import CostMatrix
 from ..costs.cost_table import CostTable, TableCosts
 from ..costs.gain import share_saved
 from .bootstrap import Interval, Resamples, Statistic, corrected_interval, money_interval
-from .ledger import PRICING_DOC, Terms, policy_money, read_policy, read_terms
+from .expected_gains import check_no_clash, takes_costs
+from .ledger import Terms, decision_docs, policy_money, read_policy, read_terms
 from ..metrics.expected_cost import Cost, Profit, Savings
 from ..metrics.max_profit import MaxProfit
 from ..metrics.metric import BaseMetric
@@ -28,11 +29,9 @@ from ..metrics.pricing import Pricing, read_loss
 from ..metrics.ranking import EmpiricalMaxProfit
 from ..plumbing.arrays import Array, Value
 from ..plumbing.checks import warn
-from ..plumbing.docstrings import shared_docs
-from ..rows.frames import check_lined_up, lined_up
+from ..rows.frames import check_lined_up
 from ..rows.labels import read_scored
 from ..rows.values import as_column, as_weights, take_rows
-from ..solvers.limits import check_no_clash
 
 # %% auto #0
 __all__ = ["decision_intervals", "read_metric", "table_measure", "bootstrap_interval", "bootstrap_difference"]
@@ -54,8 +53,6 @@ def _single_actions(costs: TableCosts, n: int) -> list[Array]:
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #9e08a88c
 _RESAMPLING = """
-    confidence : float, default=0.95
-        How often an interval should hold the true value, between 0 and 1.
     n_resamples : int, default=1000
         The number of resamples, from 20 to a million. More make the ends steadier.
     random_state : int, Generator, RandomState or None, default=0
@@ -77,8 +74,8 @@ _METRIC_OPTIONS = """
 
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #dfb77b98
-@shared_docs(resampling=_RESAMPLING, pricing=PRICING_DOC)
-@lined_up
+@decision_docs(resampling=_RESAMPLING)
+@takes_costs
 def decision_intervals(
     y_true: ArrayLike,
     decisions: Mapping[Any, ArrayLike],
@@ -99,14 +96,14 @@ def decision_intervals(
 
     Parameters
     ----------
-    y_true : array-like of shape (n_samples,)
-        What happened to each row: one of two labels, or an outcome of the cost table.
+    %(outcomes)s
     decisions : dict
         For each name, a mask of the rows acted on, predicted labels, or risks, which become Bayes decisions. With a
         cost table: each row's action, one action for all rows, or the probabilities of the outcomes.
     %(pricing)s
     baseline : key of `decisions`, default=None
         What savings are measured against. None is the best single action, such as acting on nobody or on everyone.
+    %(confidence)s
     %(resampling)s
     %(sample_weight)s
     %(groups)s
@@ -127,7 +124,6 @@ def decision_intervals(
           profit  savings
     rule    -0.2     0.67
     """
-    check_no_clash(loss, decision_intervals)
     if not isinstance(decisions, Mapping) or not decisions:
         raise ValueError("decisions is empty or no dict. Pass a dict from each name to its decisions.")
     if baseline is not None and baseline not in list(decisions):
@@ -190,13 +186,13 @@ class _Call(NamedTuple):
         return read_terms(self.owner, costs, self.parameters.get("pos_label"))
 
 
-def _open(metric: Any, y_true: ArrayLike, scores: dict[str, Any], parameters: dict[str, Any]) -> _Call:
+def _open(metric: Any, y_true: ArrayLike, scores: dict[str, Any], groups: Any, parameters: dict[str, Any]) -> _Call:
     if isinstance(metric, partial) and not metric.args:
         parameters = metric.keywords | parameters
         metric = metric.func
     function, owner = read_metric(metric)
     check_no_clash(owner, bootstrap_interval, bootstrap_difference)
-    check_lined_up({"metric": owner, "y_true": y_true} | scores | parameters)
+    check_lined_up({"metric": owner, "y_true": y_true, "groups": groups} | scores | parameters)
     labels = as_column(y_true, "y_true", None)
     if isinstance(owner, CostTable):
         owner.signature.read({k: v for k, v in parameters.items() if k not in ("sample_weight", "pos_label")})
@@ -338,8 +334,7 @@ def _interval(call: _Call, resamples: Resamples, randomised: bool | None) -> Int
 
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #3a3f1299
-@shared_docs(metric=_METRIC, resampling=_RESAMPLING, options=_METRIC_OPTIONS)
-@lined_up
+@decision_docs(metric=_METRIC, resampling=_RESAMPLING, options=_METRIC_OPTIONS)
 def bootstrap_interval(
     metric: Callable[..., float] | CostMatrix,
     y_true: ArrayLike,
@@ -362,6 +357,7 @@ def bootstrap_interval(
     %(y_true)s
     y_score : array-like of shape (n_samples,)
         The model's scores, risks or decisions, as `metric` takes them.
+    %(confidence)s
     %(resampling)s
     %(groups)s
     %(options)s
@@ -380,14 +376,13 @@ def bootstrap_interval(
     >>> round(found.estimate, 2), 0 < found.low < found.high < 1
     (0.67, True)
     """
-    call = _open(metric, y_true, {"y_score": y_score}, parameters)
+    call = _open(metric, y_true, {"y_score": y_score}, groups, parameters)
     resamples = Resamples(len(call.y_true), call.weight, groups, confidence, n_resamples, random_state)
     return _interval(call, resamples, randomised)
 
 
 # %% ../../nbs/13_inference/04_intervals.ipynb #de33fc1a
-@shared_docs(metric=_METRIC, resampling=_RESAMPLING, options=_METRIC_OPTIONS)
-@lined_up
+@decision_docs(metric=_METRIC, resampling=_RESAMPLING, options=_METRIC_OPTIONS)
 def bootstrap_difference(
     metric: Callable[..., float] | CostMatrix,
     y_true: ArrayLike,
@@ -409,6 +404,7 @@ def bootstrap_difference(
     %(y_true)s
     y_score_a, y_score_b : array-like of shape (n_samples,)
         The two models' scores, risks or decisions, as `metric` takes them.
+    %(confidence)s
     %(resampling)s
     %(groups)s
     %(options)s
@@ -427,6 +423,6 @@ def bootstrap_difference(
     >>> round(found.estimate), found.high < 0
     (-160, True)
     """
-    call = _open(metric, y_true, {"y_score_a": y_score_a, "y_score_b": y_score_b}, parameters)
+    call = _open(metric, y_true, {"y_score_a": y_score_a, "y_score_b": y_score_b}, groups, parameters)
     resamples = Resamples(len(call.y_true), call.weight, groups, confidence, n_resamples, random_state)
     return _interval(call, resamples, randomised)

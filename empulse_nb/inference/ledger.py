@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,43 +21,57 @@ from ..costs.formulas import CellFormulas
 from ..costs.gain import Costs
 from ..costs.table_input import positions
 from .expected_gains import Gains, check_unsaturated
-from empulse_nb.metrics.pricing import (
-    Pricing,
-    as_metric,
-    check_known_beforehand,
-    matrix_as_table,
-    read_loss,
-    table_costs,
-)
+from ..metrics.pricing import Pricing, as_metric, check_known_beforehand, read_loss, table_costs
 from ..plumbing.arrays import Array, Parameters, Value
+from ..plumbing.docstrings import shared_docs
 from ..rows.labels import UnnamedEventError, as_events, read_scored
 from ..rows.values import as_column, as_probabilities, as_vector, take_rows
 
 # %% auto #0
 __all__ = [
-    "PRICING_DOC",
-    "CHECK_RISKS_DOC",
+    "decision_docs",
     "policy_money",
     "policy_gain",
     "holds_risks",
     "named_actions",
     "Terms",
-    "TableTerms",
     "read_terms",
     "gains_terms",
     "read_policy",
-    "Ledger",
-    "read_ledger",
 ]
 
 # %% ../../nbs/13_inference/02_ledger.ipynb #0929bf72
-PRICING_DOC = """
-    loss : CostMatrix, Metric or CostTable, default=None
-        The costs, in place of the four plain ones. Their parameters are passed by name."""
-
-CHECK_RISKS_DOC = """
-    check_risks : bool, default=True
-        Whether to refuse risks that are all but 0 or 1 far more often than real risks would be."""
+decision_docs = partial(
+    shared_docs,
+    pricing="""
+        loss : CostMatrix, Metric or CostTable, default=None
+            The costs, in place of the four plain ones. Their parameters are passed by name.""",
+    check_risks="""
+        check_risks : bool, default=True
+            Whether to refuse risks that are all but 0 or 1 far more often than real risks would be.""",
+    outcomes="""
+        y_true : array-like of shape (n_samples,)
+            What happened to each row: one of two labels, or an outcome of the cost table.""",
+    outcomes_or_risks="""
+        y_true : array-like of shape (n_samples,), or (n_samples, n_outcomes)
+            What happened to each row. Before that is known, its calibrated risk, or with a cost table the probability
+            of each outcome; profits are then expected ones.""",
+    y_pred="""
+        y_pred : array-like of shape (n_samples,)
+            A mask of the rows acted on, predicted labels, the actions of a cost table, or risks, which become the
+            Bayes decisions of today's figures.""",
+    dependence="""
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many cases each row stands for. They have the row's one outcome, so repeat the row for cases
+            whose outcomes are independent.
+        groups : array-like of shape (n_samples,), default=None
+            Whom each row belongs to. The outcomes of a group's rows move together, as when a customer leaves
+            with all contracts at once.""",
+    treated="""
+        treated : bool or array-like of shape (n_samples,), default=None
+            A mask of the rows whose outcome acting may have changed, such as customers who got an offer. They are
+            left out. False says that acting changes no outcome, as with a review for fraud.""",
+)
 
 
 # %% ../../nbs/13_inference/02_ledger.ipynb #22078f12
@@ -149,6 +164,12 @@ class Terms:
         """The position of the outcome that a single risk refers to."""
         return 1
 
+    def known_event(self) -> int | None:
+        """The same, or None if there are more than two outcomes or nothing says which is the event."""
+        with suppress(UnnamedEventError):
+            return self.event() if len(self.outcomes) == 2 else None
+        return None
+
     def costs(self, n: int) -> TableCosts:
         """The expected cost of each action under each outcome, for `n` rows."""
         return table_costs(self.loss, self.parameters, n)
@@ -176,7 +197,7 @@ class Terms:
 
     def lay_out(self, cells: list[Value]) -> TableCosts:
         """The cells of those formulas, as outcomes by actions."""
-        return matrix_as_table(Costs(*cells))
+        return TableCosts(Costs(*cells).cells)
 
     def read_outcomes(self, y_true: ArrayLike) -> Array:
         """The position of each row's outcome."""
@@ -197,18 +218,14 @@ class Terms:
         self, said: Any, name: str, costs: TableCosts, n: int, y_true: Array | None = None, rows: Any = slice(None)
     ) -> Array:
         """The position of each of `n` rows' actions. `y_true` has the labels of the `rows`, if any are at hand."""
-        if not holds_risks(said, self._labels(y_true)):
+        seen = pd.unique(y_true) if y_true is not None and y_true.dtype.kind in "fO" else ()  # these may be fractions
+        if not holds_risks(said, [self.pos_label, *self.outcomes, *self.actions, *seen]):
             return self._firm_actions(said, name, costs, n, y_true)
         proba = self.read_risks(said, name)
         as_column(proba[0], name, n)
         if y_true is not None and costs.per_row:
             check_known_beforehand(self.loss, take_rows(self.values(), rows), y_true[rows])
         return self._bayes_actions(proba, costs)
-
-    def _labels(self, y_true: Array | None) -> list[Any]:
-        """The values that are known to be labels, and so no risks."""
-        has_fractions = y_true is not None and y_true.dtype.kind in "fO"
-        return [self.pos_label, *(pd.unique(y_true) if has_fractions else ())]
 
     def _probabilities(self, risk: Any, name: str) -> Array:
         p = as_probabilities(as_vector(risk, name), name)
@@ -226,7 +243,7 @@ class Terms:
 
 
 # %% ../../nbs/13_inference/02_ledger.ipynb #e50f1389
-class TableTerms(Terms):
+class _TableTerms(Terms):
     """The terms of a call whose costs are a cost table."""
 
     has_names = True
@@ -235,9 +252,8 @@ class TableTerms(Terms):
         super().__init__(table, parameters, pos_label)
         self.outcomes = tuple(table.outcomes)
         self.actions = tuple(table.actions)
-        if len(self.actions) == 2 and set(self.actions) == set(self.outcomes):
-            with suppress(UnnamedEventError):
-                self.idle = self.actions.index(self.outcomes[1 - self.event()])
+        if set(self.actions) == set(self.outcomes) and self.known_event() is not None:
+            self.idle = self.actions.index(self.outcomes[1 - self.event()])
 
     def event(self) -> int:
         return self.loss.event_index(self.pos_label)
@@ -255,9 +271,6 @@ class TableTerms(Terms):
 
     def read_outcomes(self, y_true: ArrayLike) -> Array:
         return positions(y_true, self.outcomes, "y_true")
-
-    def _labels(self, y_true: Array | None) -> list[Any]:
-        return [*self.outcomes, *self.actions]
 
     def _probabilities(self, risk: Any, name: str) -> Array:
         if np.ndim(risk) != 2 or np.shape(risk)[1] == 1:
@@ -281,9 +294,9 @@ class TableTerms(Terms):
 def read_terms(loss: Pricing, parameters: Parameters, pos_label: Any) -> Terms:
     """The terms of a call, from any form of `loss`."""
     loss = read_loss(loss)
-    return (
-        TableTerms(loss, parameters, pos_label) if isinstance(loss, CostTable) else Terms(loss, parameters, pos_label)
-    )
+    if isinstance(loss, CostTable):
+        return _TableTerms(loss, parameters, pos_label)
+    return Terms(loss, parameters, pos_label)
 
 
 def gains_terms(gains: Gains) -> Terms:
@@ -301,22 +314,3 @@ def read_policy(terms: Terms, y_true: ArrayLike, decisions: Mapping[Any, Any]) -
     labels = as_column(y_true, "y_true", n)
     costs = terms.recorded_costs(outcome)
     return outcome, costs, [terms.read_actions(said, str(name), costs, n, labels) for name, said in decisions.items()]
-
-
-class Ledger(NamedTuple):
-    """One policy on some rows."""
-
-    proba: Array  # outcomes by rows
-    costs: TableCosts
-    action: Array
-    outcome: Array | None = None  # if the rows have labels
-
-
-def read_ledger(terms: Terms, y_true: Any, y_pred: Any, check_risks: bool) -> Ledger:
-    """The ledger of the decisions `y_pred`, where `y_true` holds labels or risks."""
-    if holds_risks(y_true, [terms.pos_label, *terms.outcomes]):
-        proba = terms.read_risks(y_true, "y_true", check_risks)
-        costs = terms.costs(proba.shape[1])
-        return Ledger(proba, costs, terms.read_actions(y_pred, "y_pred", costs, proba.shape[1]))
-    outcome, costs, (action,) = read_policy(terms, y_true, {"y_pred": y_pred})
-    return Ledger(1.0 * (np.arange(len(costs.cells))[:, None] == outcome), costs, action, outcome)

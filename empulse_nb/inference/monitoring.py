@@ -5,7 +5,6 @@
 # %% ../../nbs/13_inference/07_monitoring.ipynb #eb72f230
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,29 +12,18 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
-from .forecasting import FORECAST_DOCS, Summands, as_summands
-from .ledger import Terms, policy_gain, read_terms
+from .expected_gains import takes_costs
+from .forecasting import Summands, as_summands
+from .ledger import Terms, decision_docs, policy_gain, read_terms
 from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
-from ..plumbing.docstrings import shared_docs
 from ..rows.folds import read_groups
-from ..rows.frames import lined_up
-from ..rows.labels import UnnamedEventError
 from ..rows.values import as_column, as_value, as_weights
-from ..solvers.limits import check_no_clash, split_rows
+from ..solvers.limits import split_rows
 
 # %% auto #0
-__all__ = [
-    "MONITORING_DOCS",
-    "upper_limit",
-    "watched_outcomes",
-    "Evidence",
-    "tail_limits",
-    "read_evidence",
-    "read_periods",
-    "check_forecast",
-]
+__all__ = ["upper_limit", "watched_outcomes", "Evidence", "read_evidence", "read_periods", "check_forecast"]
 
 
 # %% ../../nbs/13_inference/07_monitoring.ipynb #ceb5280c
@@ -76,11 +64,11 @@ class _Check(NamedTuple):
 
 def watched_outcomes(terms: Terms) -> dict[int, Any]:
     """The position and name of each outcome to count. Of two, the event is enough."""
-    if len(terms.outcomes) == 2:
-        with suppress(UnnamedEventError):
-            name = terms.outcomes[terms.event()]
-            return {terms.event(): name if terms.has_names and isinstance(name, str) else "events"}
-    return dict(enumerate(terms.outcomes))
+    event = terms.known_event()
+    if event is None:
+        return dict(enumerate(terms.outcomes))
+    name = terms.outcomes[event]
+    return {event: name if terms.has_names and isinstance(name, str) else "events"}
 
 
 def _checks(terms: Terms, acted: Array, gain: Array, doubt: str) -> list[_Check]:
@@ -106,12 +94,11 @@ class Evidence(NamedTuple):
     weight: Array
     group: Array | None
 
-
-def tail_limits(seen: Evidence, rows: Array, value: Array, tail: float) -> tuple[float, float]:
-    """The low and the high limit on the total of some `rows`, given the `value` of each under each outcome."""
-    summands = as_summands(seen.proba[:, rows], value[None], None if seen.group is None else seen.group[rows])
-    (money,) = summands.money
-    return 0.0 - upper_limit(summands, -money, tail), upper_limit(summands, money, tail)
+    def limits(self, rows: Array, value: Array, tail: float) -> tuple[float, float]:
+        """The low and the high limit on the total of some `rows`, given the `value` of each under each outcome."""
+        summands = as_summands(self.proba[:, rows], value[None], None if self.group is None else self.group[rows])
+        (money,) = summands.money
+        return 0.0 - upper_limit(summands, -money, tail), upper_limit(summands, money, tail)
 
 
 def _line(check: _Check, period_rows: Array, seen: Evidence, tail: float) -> list[Any]:
@@ -121,21 +108,13 @@ def _line(check: _Check, period_rows: Array, seen: Evidence, tail: float) -> lis
         verdict = "no trusted labels" if len(concerned) else "no rows"
         return [0, len(concerned), np.nan, np.nan, np.nan, np.nan, False, verdict]
     value = check.value[:, rows] * seen.weight[rows]
-    low, high = tail_limits(seen, rows, value, tail)
+    low, high = seen.limits(rows, value, tail)
+    expected = np.sum(seen.proba[:, rows] * value)
     actual = value[seen.outcome[rows], np.arange(len(rows))].sum()
     rounding = 1e-12 * np.abs(value).sum()
     alarm = not low - rounding <= actual <= high + rounding
     verdict = check.verdicts[1 if actual > high else 0] if alarm else "agrees"
-    return [
-        len(rows),
-        len(concerned) - len(rows),
-        np.sum(seen.proba[:, rows] * value),
-        low,
-        high,
-        actual,
-        alarm,
-        verdict,
-    ]
+    return [len(rows), len(concerned) - len(rows), expected, low, high, actual, alarm, verdict]
 
 
 # %% ../../nbs/13_inference/07_monitoring.ipynb #edec917e
@@ -187,27 +166,9 @@ def read_periods(period: Any, n: int) -> dict[Any, Array]:
     return periods
 
 
-# %% ../../nbs/13_inference/07_monitoring.ipynb #057699bc
-MONITORING_DOCS = FORECAST_DOCS | {
-    "planned": """
-        risk : array-like of shape (n_samples,), or (n_samples, n_outcomes)
-            Each row's calibrated risk, as `predict_risk` gives it. With a cost table, the probability of each outcome.
-        acts : array-like of shape (n_samples,)
-            A mask of the rows acted on, predicted labels, the actions of a cost table, or risks, which become Bayes
-            decisions.""",
-    "arrived": """
-        y_true : array-like of shape (n_samples,)
-            What happened to each row. Rows whose label is missing or empty text are left out.""",
-    "treated": """
-        treated : bool or array-like of shape (n_samples,), default=None
-            A mask of the rows whose outcome acting may have changed, such as customers who got an offer. They are
-            left out. False says that acting changes no outcome, as with a review for fraud.""",
-}
-
-
-# %% ../../nbs/13_inference/07_monitoring.ipynb #b4451ea3
-@shared_docs(**MONITORING_DOCS)
-@lined_up
+# %% ../../nbs/13_inference/07_monitoring.ipynb #9e933074
+@decision_docs()
+@takes_costs
 def check_forecast(
     y_true: ArrayLike,
     risk: Any,
@@ -230,8 +191,13 @@ def check_forecast(
 
     Parameters
     ----------
-    %(arrived)s
-    %(planned)s
+    y_true : array-like of shape (n_samples,)
+        What happened to each row. Rows whose label is missing or empty text are left out.
+    risk : array-like of shape (n_samples,), or (n_samples, n_outcomes)
+        Each row's calibrated risk, as `predict_risk` gives it. With a cost table, the probability of each outcome.
+    acts : array-like of shape (n_samples,)
+        A mask of the rows acted on, predicted labels, the actions of a cost table, or risks, which become Bayes
+        decisions.
     period : array-like of shape (n_samples,), default=None
         Each row's period, as dates, numbers or text that sorts by time; at most 2,000 periods. Pass all periods so far
         in each call. None is a single check.
@@ -260,7 +226,6 @@ def check_forecast(
     >>> report.xs("gain", level="check").verdict.tolist()
     ['agrees', 'above forecast']
     """
-    check_no_clash(loss, check_forecast)
     check_number(confidence, "confidence", "(0, 1)")
     terms = read_terms(loss, costs, pos_label)
     seen = read_evidence(terms, y_true, risk, treated, sample_weight, groups, check_risks)

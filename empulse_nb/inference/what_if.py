@@ -17,25 +17,15 @@ from scipy.optimize import brentq
 from ..costs.cost_table import TableCosts
 from ..costs.formulas import CellFormulas
 from ..costs.gain import average
-from empulse_nb.inference.ledger import (
-    CHECK_RISKS_DOC,
-    PRICING_DOC,
-    Ledger,
-    Terms,
-    policy_money,
-    read_ledger,
-    read_terms,
-)
+from .expected_gains import takes_costs
+from .ledger import Terms, decision_docs, holds_risks, policy_money, read_policy, read_terms
 from ..metrics.pricing import Pricing, table_costs
 from ..plumbing.arrays import Array, Parameters, Value
 from ..plumbing.checks import UnsupportedError, as_generator, check_choice, check_number
-from ..plumbing.docstrings import shared_docs
-from ..rows.frames import lined_up
 from ..rows.values import as_vector, as_weights
-from ..solvers.limits import check_no_clash
 
 # %% auto #0
-__all__ = ["ROWS_DOC", "Scenario", "draw_scenarios", "profit_distribution", "sensitivity"]
+__all__ = ["Scenario", "draw_scenarios", "profit_distribution", "sensitivity"]
 
 
 # %% ../../nbs/13_inference/05_what_if.ipynb #3a4bd66b
@@ -71,10 +61,20 @@ def draw_scenarios(
     ]
 
 
-# %% ../../nbs/13_inference/05_what_if.ipynb #b0790f14
-def _shares(ledger: Ledger, weight: Array | None) -> Array:
-    """The share of all cases that each outcome (lines) of each row (columns) stands for."""
-    return ledger.proba / len(ledger.action) if weight is None else ledger.proba * (weight / weight.sum())
+# %% ../../nbs/13_inference/05_what_if.ipynb #fd0781b9
+def _read_campaign(
+    terms: Terms, y_true: Any, y_pred: Any, sample_weight: Any, check_risks: bool
+) -> tuple[Array, Array, Array | None]:
+    """The share of all cases that each outcome (lines) of each row stands for, the actions, and any known outcomes."""
+    outcome = None
+    if holds_risks(y_true, [terms.pos_label, *terms.outcomes]):
+        proba = terms.read_risks(y_true, "y_true", check_risks)
+        action = terms.read_actions(y_pred, "y_pred", terms.costs(proba.shape[1]), proba.shape[1])
+    else:
+        outcome, _, (action,) = read_policy(terms, y_true, {"y_pred": y_pred})
+        proba = np.eye(len(terms.outcomes))[:, outcome]
+    weight = as_weights(sample_weight, len(action))
+    return proba / len(action) if weight is None else proba * (weight / weight.sum()), action, outcome
 
 
 def _scenario_profits(scenario: Scenario, shares: Array, action: Array, rng: np.random.Generator) -> Array:
@@ -88,19 +88,9 @@ def _scenario_profits(scenario: Scenario, shares: Array, action: Array, rng: np.
     return profit
 
 
-# %% ../../nbs/13_inference/05_what_if.ipynb #173373d6
-ROWS_DOC = """
-    y_true : array-like of shape (n_samples,), or (n_samples, n_outcomes)
-        What happened to each row. Before that is known, its calibrated risk, or with a cost table the probability of
-        each outcome; profits are then expected ones.
-    y_pred : array-like of shape (n_samples,)
-        A mask of the rows acted on, predicted labels, the actions of a cost table, or risks, which become the Bayes
-        decisions of today's figures."""
-
-
 # %% ../../nbs/13_inference/05_what_if.ipynb #a1e26f5a
-@shared_docs(rows=ROWS_DOC, pricing=PRICING_DOC, check_risks=CHECK_RISKS_DOC)
-@lined_up
+@decision_docs()
+@takes_costs
 def profit_distribution(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -117,7 +107,8 @@ def profit_distribution(
 
     Parameters
     ----------
-    %(rows)s
+    %(outcomes_or_risks)s
+    %(y_pred)s
     loss : CostMatrix, Metric or CostTable
         The costs, with a distribution for each uncertain figure.
     n_draws : int, default=10000
@@ -143,15 +134,12 @@ def profit_distribution(
     >>> round(float(profits.mean()))
     11
     """
-    check_no_clash(loss, profit_distribution)
     check_number(n_draws, "n_draws", "[1, 1e7]", integer=True)
     terms = read_terms(loss, parameters, pos_label)
-    ledger = read_ledger(terms, y_true, y_pred, check_risks)
-    n = len(ledger.action)
-    shares = _shares(ledger, as_weights(sample_weight, n))
+    shares, action, outcome = _read_campaign(terms, y_true, y_pred, sample_weight, check_risks)
     rng = as_generator(random_state)
-    scenarios = draw_scenarios(terms, n, n_draws, rng, ledger.outcome)
-    return rng.permutation(np.hstack([_scenario_profits(each, shares, ledger.action, rng) for each in scenarios]))
+    scenarios = draw_scenarios(terms, len(action), n_draws, rng, outcome)
+    return rng.permutation(np.hstack([_scenario_profits(each, shares, action, rng) for each in scenarios]))
 
 
 # %% ../../nbs/13_inference/05_what_if.ipynb #fce7cf27
@@ -180,9 +168,8 @@ def _nearest_root(f: Callable[[float], float], start: float) -> float:
             far = _reach(f, near, start + side * step)
             fronts[side] = far
             if np.sign(f(near)) != np.sign(f(far)):
-                roots.append(
-                    brentq(lambda x: np.nan_to_num(f(x), nan=height), near, far, xtol=1e-14 * step, disp=False)
-                )
+                root = brentq(lambda x: np.nan_to_num(f(x), nan=height), near, far, xtol=1e-14 * step, disp=False)
+                roots.append(root)
             if far != start + side * step:
                 del fronts[side]
         roots = [root for root in roots if abs(f(root)) < 1e-6 * abs(height)]  # a pole or a jump is no root
@@ -237,8 +224,8 @@ def _profit_function(shares: Array, action: Array) -> Callable[[TableCosts], flo
 
 
 # %% ../../nbs/13_inference/05_what_if.ipynb #da1b4523
-@shared_docs(rows=ROWS_DOC, pricing=PRICING_DOC, check_risks=CHECK_RISKS_DOC)
-@lined_up
+@decision_docs()
+@takes_costs
 def sensitivity(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -255,7 +242,8 @@ def sensitivity(
 
     Parameters
     ----------
-    %(rows)s
+    %(outcomes_or_risks)s
+    %(y_pred)s
     %(pricing)s
     change : float, default=0.2
         The share by which each figure moves either way, as far as the cost matrix allows.
@@ -281,14 +269,13 @@ def sensitivity(
     >>> round(float(table.break_even["fn_cost"]), 6)
     2.0
     """
-    check_no_clash(loss, sensitivity)
     check_number(change, "change", "(0, inf)")
     terms = read_terms(loss, parameters, pos_label)
-    ledger = read_ledger(terms, y_true, y_pred, check_risks)
-    n = len(ledger.action)
+    shares, action, outcome = _read_campaign(terms, y_true, y_pred, sample_weight, check_risks)
+    n = len(action)
     weight = as_weights(sample_weight, n)
-    profit = _profit_function(_shares(ledger, weight), ledger.action)
-    profit_of_nobody = _profit_function(_shares(ledger, weight), np.full(n, terms.idle))
+    profit = _profit_function(shares, action)
+    profit_of_nobody = _profit_function(shares, np.full(n, terms.idle))
     signature = terms.loss.signature
     values = terms.values()
     names = {key: signature.spoken(key) if key in signature.names else key for key in values}
@@ -297,7 +284,7 @@ def sensitivity(
         check_choice(name, "ranges", names.values())
 
     def costs_at(key: str, x: float) -> TableCosts:
-        return table_costs(terms.loss, values | {key: _moved(values[key], means[key], x)}, n, ledger.outcome)
+        return table_costs(terms.loss, values | {key: _moved(values[key], means[key], x)}, n, outcome)
 
     def gain_at(key: str, x: float) -> float:
         try:
@@ -311,7 +298,7 @@ def sensitivity(
     for key, name in names.items():
         gain = partial(gain_at, key)
         low, high = _range(name, ranges or {}, gain, means[key], change)
-        profits = [profit(costs) for costs in (ledger.costs, costs_at(key, low), costs_at(key, high))]
+        profits = [profit(costs_at(key, x)) for x in (means[key], low, high)]
         table[name] = [means[key], low, high, *profits, _nearest_root(gain, means[key])]
     columns = ["value", "low", "high", "profit", "profit_at_low", "profit_at_high", "break_even"]
     frame = pd.DataFrame(table.values(), index=list(table), columns=columns, dtype=float)

@@ -21,16 +21,24 @@ __all__ = [
 ]
 
 # %% ../../nbs/15_plots/00_plots.ipynb #de4f0d51
-from .action_plots import ActionRegionsDisplay, BudgetDisplay
 from empulse_nb.plots.campaign_plots import (
+    ActionRegionsDisplay,
+    BudgetDisplay,
     ComparisonDisplay,
     ForecastDisplay,
     MoneyMatrixDisplay,
     ReliabilityDisplay,
     TornadoDisplay,
 )
-from .ranking_plots import CostCurveDisplay, DecisionCurveDisplay, ProfitCurveDisplay, RocHullDisplay
-from .training_plots import ConvergenceDisplay, OutlierDisplay, RegularizationPathDisplay
+from empulse_nb.plots.model_plots import (
+    ConvergenceDisplay,
+    CostCurveDisplay,
+    DecisionCurveDisplay,
+    OutlierDisplay,
+    ProfitCurveDisplay,
+    RegularizationPathDisplay,
+    RocHullDisplay,
+)
 from ..plumbing.docstrings import public_names
 
 _all_ = [

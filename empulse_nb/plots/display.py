@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,15 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..estimators.view import View
 from ..inference.bootstrap import Resamples, running_band
-from ..inference.expected_gains import loss_in_force
-from ..inference.ledger import CHECK_RISKS_DOC, PRICING_DOC, read_terms
-from ..inference.what_if import ROWS_DOC
+from ..inference.expected_gains import check_no_clash, loss_in_force, takes_costs
+from ..inference.ledger import decision_docs, read_terms
 from ..plumbing.arrays import Array
-from ..plumbing.docstrings import shared_docs
 from ..ranking.curves import Curve, falling_order
-from ..rows.frames import amounts_from, labels_from, lined_up
+from ..rows.frames import amounts_from, labels_from
 from ..rows.labels import read_labels
-from ..solvers.limits import check_no_clash
 
 # %% auto #0
 __all__ = [
@@ -39,6 +37,7 @@ __all__ = [
     "thinned",
     "curve_band",
     "Display",
+    "display_class",
     "PredictionDisplay",
 ]
 
@@ -105,13 +104,7 @@ def curve_band(
 
 
 # %% ../../nbs/15_plots/01_display.ipynb #3ea5eecf
-display_docs = shared_docs(
-    pricing=PRICING_DOC,
-    rows=ROWS_DOC,
-    check_risks=CHECK_RISKS_DOC,
-    outcomes="""
-        y_true : array-like of shape (n_samples,)
-            What happened to each row: one of two labels, or an outcome of the cost table.""",
+display_docs = decision_docs(
     ax="""
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure; an earlier display's `ax_` puts several models on one axis.""",
@@ -127,10 +120,6 @@ display_docs = shared_docs(
     y_score="""
         y_score : array-like of shape (n_samples,)
             Scores that are higher for the event.""",
-    y_pred="""
-        y_pred : array-like of shape (n_samples,)
-            A mask of the rows acted on, predicted labels, a cost table's actions, or risks, which become Bayes
-            decisions.""",
     drawn="""
         Returns
         -------
@@ -174,6 +163,19 @@ class Display:
         self.ax_ = ax
         self.figure_ = ax.figure
         return self
+
+
+# %% ../../nbs/15_plots/01_display.ipynb #f4bf3937
+_Class = TypeVar("_Class", bound=Display)
+
+
+@dataclass_transform(eq_default=False)
+def display_class(cls: type[_Class]) -> type[_Class]:
+    """Make a display a dataclass, and fill in its docstrings and those of its class methods."""
+    for method in vars(cls).values():
+        if isinstance(method, classmethod):
+            display_docs(method.__func__)
+    return display_docs(dataclass(eq=False, repr=False)(cls))
 
 
 # %% ../../nbs/15_plots/01_display.ipynb #94239873
@@ -243,7 +245,7 @@ class PredictionDisplay(Display):
 
     @classmethod
     @display_docs
-    @lined_up
+    @takes_costs
     def from_predictions(
         cls,
         y_true: ArrayLike,
@@ -269,12 +271,11 @@ class PredictionDisplay(Display):
 
         %(drawn)s
         """
-        check_no_clash(options.get("loss"), cls.from_predictions)
         return cls.compute(y_true, y_score, **options).plot(ax, name=name, unit=unit)
 
     @classmethod
     @display_docs
-    @lined_up
+    @takes_costs
     def from_estimator(
         cls,
         estimator: Any,
@@ -310,7 +311,6 @@ class PredictionDisplay(Display):
         view = View(estimator)
         model = view.step
         check_is_fitted(model)
-        check_no_clash(options.get("loss"), cls.from_estimator)
         for key, value in options.items():
             if isinstance(value, str):
                 options[key] = labels_from(X, value, key) if key == "groups" else amounts_from(X, value)

@@ -16,18 +16,7 @@ from ..plumbing.arrays import Array, blocks
 from .knapsack import Effort, best_changes
 
 # %% auto #0
-__all__ = [
-    "Offers",
-    "Relaxation",
-    "find_prices",
-    "typical_units",
-    "relax",
-    "share_out",
-    "reduced_costs",
-    "most_doubtful",
-    "Plan",
-    "best_plan",
-]
+__all__ = ["Offers", "Relaxation", "find_prices", "share_out", "reduced_costs", "most_doubtful", "Plan", "best_plan"]
 
 
 # %% ../../nbs/12_solvers/03_shadow_prices.ipynb #67fc8731
@@ -62,6 +51,10 @@ class Offers(NamedTuple):
     def totals_at(self, prices: Array) -> Array:
         """The `totals` of the plan that is best at these prices."""
         return self.totals(self.best_at(prices))
+
+    def typical_units(self) -> tuple[float, float]:
+        """The gain and the spend that a typical row has at stake."""
+        return float(np.ptp(self.gain, axis=0).mean()) or 1.0, float(np.ptp(self.spend, axis=0).mean()) or 1.0
 
 
 # %% ../../nbs/12_solvers/03_shadow_prices.ipynb #99fa5fd8
@@ -123,11 +116,6 @@ def find_prices(totals_at: Callable[[Array], Array], limits: Array, gain_unit: f
 
 
 # %% ../../nbs/12_solvers/03_shadow_prices.ipynb #889f5906
-def typical_units(offers: Offers) -> tuple[float, float]:
-    """The gain and the spend that a typical row has at stake."""
-    return float(np.ptp(offers.gain, axis=0).mean()) or 1.0, float(np.ptp(offers.spend, axis=0).mean()) or 1.0
-
-
 def _margin(offers: Offers, action: Array, prices: Array, units: tuple[float, float]) -> Array:
     """By what share the prices would have to move before each row might leave its action."""
     rows = np.arange(len(action))
@@ -142,12 +130,12 @@ def _margin(offers: Offers, action: Array, prices: Array, units: tuple[float, fl
 
 
 # %% ../../nbs/12_solvers/03_shadow_prices.ipynb #14b92402
-def relax(offers: Offers, limits: Array, units: tuple[float, float]) -> tuple[Relaxation, Array, Array]:
+def _relax(offers: Offers, limits: Array, units: tuple[float, float]) -> tuple[Relaxation, Array, Array]:
     """The relaxation, the best action of each row at its prices, and the rows in which its plans may differ."""
     n = offers.gain.shape[1]
     if n > 10_000:
         sample = np.sort(np.random.default_rng(0).choice(n, n // 10, replace=False))
-        rough = relax(offers.take(sample), limits * len(sample) / n, units)[0].prices
+        rough = _relax(offers.take(sample), limits * len(sample) / n, units)[0].prices
         action = offers.best_at(rough)
         margin = np.concatenate([_margin(offers.take(part), action[part], rough, units) for part in blocks(n, 2**13)])
         all_use = offers.totals(action)[1:]
@@ -215,7 +203,7 @@ def _search(
 ) -> tuple[Array, bool]:
     """The plan after the best changes that were found, and whether it is proven optimal."""
     reduced = reduced_costs(offers, action, prices)
-    rows = most_doubtful(reduced, action, most_rows, 1e-9 * typical_units(offers)[0])
+    rows = most_doubtful(reduced, action, most_rows, 1e-9 * offers.typical_units()[0])
     options = (action[rows, None] + np.arange(len(reduced))) % len(reduced)
     idle = limits - offers.totals(action)[1:]
     use, gain = _changes(offers, action, rows, options)
@@ -303,8 +291,8 @@ def best_plan(offers: Offers, limits: Array, safe: Array, exact: bool) -> Plan:
     action = offers.gain.argmax(axis=0)
     if _fits(offers, limits, action):
         return Plan(action, np.zeros(len(limits)), offers.totals(action)[0], True)
-    units = typical_units(offers)
-    relaxation, action, open_rows = relax(offers, limits, units)
+    units = offers.typical_units()
+    relaxation, action, open_rows = _relax(offers, limits, units)
     prices = relaxation.prices
     totals = offers.totals(action)
     bound = totals[0] + prices @ (limits - totals[1:])

@@ -18,6 +18,7 @@ from ...costs.gain import average
 from ...costs.table_input import label_array
 from ...decisions import decision_intervals
 from ...estimators.view import View
+from ...inference.expected_gains import check_no_clash
 from ...metrics.pricing import Pricing, check_known_beforehand, read_loss, table_event
 from ..automatic.autocs import AutoCSClassifier
 from ..automatic.risk_model import AutoRiskClassifier, risk_model
@@ -31,7 +32,6 @@ from ...rows.folds import independent_units, make_folds
 from ...rows.frames import amounts_from, labels_from, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_classes
 from ...rows.values import as_weights, take_rows
-from ...solvers.limits import check_no_clash
 from ...tables.identifiers import find_identifiers
 
 # %% auto #0
