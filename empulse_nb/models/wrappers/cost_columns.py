@@ -268,6 +268,7 @@ class WithCostColumns(TrainingWrapper):
 
     @available_if(lambda self: self._offers("predict_risk") or self._offers("effect"))
     @lined_up
+    @shared_docs()
     def expected_gain(self, X: Any, **loss_params: Any) -> Any:
         """Give what acting is expected to earn under the costs in the columns, if the estimator can tell.
 
