@@ -221,17 +221,18 @@ def check_campaign(
     check_number(confidence, "confidence", "(0, 1)")
     if value is None and loss is None:
         raise ValueError("value is missing. Pass what one unit of y is worth: negative if y marks leaving.")
+    money = {"value": value, "price": price, **params}
     record = read_record(
         y,
         treatment,
-        X=X,
-        propensity=propensity,
-        groups=groups,
-        control=control,
-        loss=loss,
-        money={"value": value, "price": price, **params},
-        sample_weight=sample_weight,
-        pos_label=pos_label,
+        money,
+        X,
+        propensity,
+        groups,
+        control,
+        loss,
+        sample_weight,
+        pos_label,
         pooled=True,
         random_state=random_state,
     )

@@ -64,7 +64,8 @@ def read_arms(treatment: ArrayLike, control: Any, n: int | None = None) -> tuple
 def check_arm_sizes(arm: Array, arms: list[Any], weight: Array | None, min_rows: int = MIN_ROWS) -> None:
     """Refuse an arm with too few rows, or without any weight."""
     counts = np.bincount(arm, minlength=len(arms))
-    for label, count, total in zip(arms, counts, np.bincount(arm, weight, len(arms))):
+    totals = counts if weight is None else np.bincount(arm, weight, len(arms))
+    for label, count, total in zip(arms, counts, totals):
         if count < min_rows:
             raise ValueError(f"treatment has {count} rows in the arm {label!r}. Pass {min_rows} or more, or drop it.")
         if total == 0:
@@ -185,13 +186,9 @@ class Payoff(NamedTuple):
     level: Array
     slope: Array
 
-    def of(self, outcomes: Array) -> Array:
-        """The net value of each arm, given the (expected) outcome under each: rows by arms."""
-        return self.level + self.slope * outcomes
-
     def gains(self, outcomes: Array) -> Array:
-        """The same as a table of gains over the control."""
-        net = self.of(outcomes)
+        """The gain of each arm over the control, given the (expected) outcome under each: rows by arms."""
+        net = self.level + self.slope * outcomes
         return net - net[:, :1]
 
 

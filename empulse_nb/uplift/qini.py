@@ -27,15 +27,7 @@ from .experiment import check_arm_sizes, check_overlap, read_arms, read_outcome,
 from .scores import RECORD_DOCS, possible_outcomes, read_record, resamples_of
 
 # %% auto #0
-__all__ = [
-    "RANKING_DOCS",
-    "position_of_arm",
-    "effect_curve",
-    "qini_score",
-    "auuc_score",
-    "CausalProfitCurveDisplay",
-    "max_causal_profit_score",
-]
+__all__ = ["effect_curve", "qini_score", "auuc_score", "CausalProfitCurveDisplay", "max_causal_profit_score"]
 
 
 # %% ../../nbs/20_uplift/09_qini.ipynb #31db6337
@@ -47,7 +39,7 @@ def _balancing_weights(propensity: Any, arm: Array, arms: list[Any], weight: Arr
     return inverse * (np.bincount(arm, weight) / np.bincount(arm, weight * inverse))[arm]
 
 
-def position_of_arm(arm: Any, arms: list[Any]) -> int:
+def _position_of_arm(arm: Any, arms: list[Any]) -> int:
     """The position of the one arm to compare with the control. It need not be named if there is no other."""
     if arm is None and len(arms) == 2:
         return 1
@@ -68,12 +60,14 @@ def effect_curve(
     pos_label: Any = None,
 ) -> tuple[Array, Array, Array]:
     """Return for each cut the rows above it, the treated rows among them, and their mean effect."""
-    outcome, _ = read_outcome(y, None, None, pos_label)
+    outcome, event = read_outcome(y, None, None, pos_label)
     n = len(outcome)
+    if event is not None:
+        outcome = outcome == 1  # a byte for each row is quicker to put in order
     got, arms = read_arms(treatment, control, n)
     weight = as_weights(sample_weight, n)
     check_arm_sizes(got, arms, weight, min_rows=1)
-    treated = got == position_of_arm(arm, arms)
+    treated = got == _position_of_arm(arm, arms)
     controls = got == 0
     if propensity is not None:
         balance = _balancing_weights(propensity, got, arms, relative_weights(weight, n))
@@ -95,7 +89,7 @@ def _area(rows: Array, height: Array) -> float:
 
 
 # %% ../../nbs/20_uplift/09_qini.ipynb #223ff920
-RANKING_DOCS = RECORD_DOCS | {
+_RANKING_DOCS = RECORD_DOCS | {
     "score": """
         score : array-like of shape (n_samples,)
             Higher for the rows that should be treated first. Tied rows are taken together.""",
@@ -111,7 +105,7 @@ RANKING_DOCS = RECORD_DOCS | {
 
 # %% ../../nbs/20_uplift/09_qini.ipynb #9c9f0ee6
 @lined_up
-@shared_docs(**RANKING_DOCS)
+@shared_docs(**_RANKING_DOCS)
 def qini_score(
     y: ArrayLike,
     score: ArrayLike,
@@ -159,7 +153,7 @@ def qini_score(
 
 # %% ../../nbs/20_uplift/09_qini.ipynb #4cd4cb61
 @lined_up
-@shared_docs(**RANKING_DOCS)
+@shared_docs(**_RANKING_DOCS)
 def auuc_score(
     y: ArrayLike,
     score: ArrayLike,
@@ -200,20 +194,6 @@ def auuc_score(
     """
     rows, _, effect = effect_curve(y, score, treatment, propensity, control, arm, sample_weight, pos_label)
     return float(_area(rows, rows * effect) / rows[-1] ** 2)
-
-
-# %% ../../nbs/20_uplift/09_qini.ipynb #ffaa85a7
-def _offered(arm: Any, arms: list[Any], n: int) -> Array:
-    """The position of the arm that each row gets if it is above the cut."""
-    return read_choices(arm, arms, n, "arm") if np.ndim(arm) else np.full(n, position_of_arm(arm, arms))
-
-
-_curve_docs = shared_docs(
-    **RANKING_DOCS,
-    offered="""
-        arm : label or array-like of shape (n_samples,), default=None
-            The arm that a row above the cut gets, if there are several: one for all, or one for each row.""",
-)
 
 
 # %% ../../nbs/20_uplift/09_qini.ipynb #fd2c6087
@@ -266,7 +246,7 @@ class CausalProfitCurveDisplay(Display):
 
     @classmethod
     @lined_up
-    @_curve_docs
+    @shared_docs(**_RANKING_DOCS)
     def compute(
         cls,
         y: ArrayLike,
@@ -294,7 +274,8 @@ class CausalProfitCurveDisplay(Display):
         %(y)s
         %(score)s
         %(treatment)s
-        %(offered)s
+        arm : label or array-like of shape (n_samples,), default=None
+            The arm that a row above the cut gets, if there are several: one for all, or one for each row.
         %(X)s
         %(propensity)s
         %(groups)s
@@ -314,21 +295,12 @@ class CausalProfitCurveDisplay(Display):
             The display, not yet drawn.
         """
         check_number(confidence, "confidence", "[0, 1)")
-        record = read_record(
-            y,
-            treatment,
-            X=X,
-            propensity=propensity,
-            groups=groups,
-            control=control,
-            loss=loss,
-            money={"value": value, "price": price, **params},
-            sample_weight=sample_weight,
-            pos_label=pos_label,
-        )
+        money = {"value": value, "price": price, **params}
+        record = read_record(y, treatment, money, X, propensity, groups, control, loss, sample_weight, pos_label)
         n = len(record.y)
         ranking = as_vector(score, "score", n)
-        offers = (np.arange(n), _offered(arm, record.arms, n))
+        offered = read_choices(arm, record.arms, n, "arm") if np.ndim(arm) else _position_of_arm(arm, record.arms)
+        offers = (np.arange(n), offered)
         curve = trace_curve(ranking, record.gains()[offers], weight=record.weight)
         mean = curve.totals[0] / curve.rows[-1]
         best = first_best(mean, np.abs(mean).max())
@@ -426,7 +398,7 @@ class CausalProfitCurveDisplay(Display):
 
 # %% ../../nbs/20_uplift/09_qini.ipynb #e61ef42a
 @lined_up
-@_curve_docs
+@shared_docs(**_RANKING_DOCS)
 def max_causal_profit_score(y: ArrayLike, score: ArrayLike, *, treatment: ArrayLike, **options: Any) -> float:
     """The most that treating the top of a ranking earns over treating nobody, per row.
 

@@ -27,8 +27,7 @@ from empulse_nb.uplift.experiment import (
     read_outcome,
     read_payoff,
 )
-from .nuisance import cross_fit
-from .residuals import doubly_robust
+from .nuisance import cross_fit, doubly_robust
 
 # %% auto #0
 __all__ = ["MIN_GROUPS", "RECORD_DOCS", "Record", "ArmResamples", "resamples_of", "possible_outcomes", "read_record"]
@@ -145,13 +144,12 @@ def _check_arms_look_drawn(arm: Array, arms: list[Any], units: Array | None) -> 
 def read_record(
     y: ArrayLike,
     treatment: ArrayLike,
-    *,
+    money: Parameters,
     X: Any = None,
     propensity: Any = None,
     groups: Any = None,
     control: Any = None,
     loss: Pricing = None,
-    money: Parameters,
     sample_weight: ArrayLike | None = None,
     pos_label: Any = None,
     pooled: bool = False,
