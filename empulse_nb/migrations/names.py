@@ -91,10 +91,9 @@ FORMER_HOMES = {
     "tables.columns": "models.automatic.cells models.automatic.columns",
     "tables.encoders": "models.automatic.encoding models.boosting.columns models.boosting.features",
     "tables.reader": "models.automatic.table",
-    "uplift.effect_models": "uplift.blend",
-    "uplift.effect_shapes": "uplift.shapes uplift.single_effect",
+    "uplift.effect_models": "uplift.blend uplift.shapes uplift.single_effect",
     "uplift.experiment": "uplift.payoff",
-    "uplift.nuisance": "uplift.regression",
+    "uplift.nuisance": "uplift.regression uplift.residuals",
     "uplift.qini": "uplift.profit_curve",
     "uplift.uplift_policy": "uplift.policy",
 }

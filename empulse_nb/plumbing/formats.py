@@ -104,8 +104,7 @@ OWN_TYPES = {
     "tables.columns": "Reading",
     "tables.encoders": "Column ColumnEncoder FeatureReader NumberEncoder",
     "tables.reader": "DriftGuard TableReader",
-    "uplift.effect_models": "BoostedEffects EffectModel LinearEffects OwnEffects ScaledEffects",
-    "uplift.effect_shapes": "ShapeModel Slotter",
+    "uplift.effect_models": "BoostedEffects EffectModel LinearEffects OwnEffects ScaledEffects ShapeModel Slotter",
     "uplift.nuisance": "AmountModel",
     "uplift.uplift_policy": "ResponseModel SamplingError UpliftPolicy",
 }

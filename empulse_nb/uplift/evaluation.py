@@ -136,18 +136,9 @@ def evaluate_policies(
     named = dict(to_pandas(policies).items()) if is_frame(policies) else policies
     if not isinstance(named, Mapping) or not named:
         raise TypeError("policies names no policy. Pass a dict such as {'my rule': arm_of_each_row}.")
+    money = {"value": value, "price": price, **params}
     record = read_record(
-        y,
-        treatment,
-        X=X,
-        propensity=propensity,
-        groups=groups,
-        control=control,
-        loss=loss,
-        money={"value": value, "price": price, **params},
-        sample_weight=sample_weight,
-        pos_label=pos_label,
-        random_state=random_state,
+        y, treatment, money, X, propensity, groups, control, loss, sample_weight, pos_label, random_state=random_state
     )
     n = len(record.y)
     choices = {name: read_choices(policy, record.arms, n, f"policies[{name!r}]") for name, policy in named.items()}

@@ -29,8 +29,7 @@ from ..plumbing.sklearn_private import AddsRequests
 from ..plumbing.storage import Stored
 from ..rows.frames import amounts_from, index_of, labels_from, lined_up, n_rows, select_rows
 from ..tables.reader import Table, as_frame
-from .effect_models import fit_effects
-from .effect_shapes import Slotter
+from .effect_models import Slotter, fit_effects
 from empulse_nb.uplift.experiment import (
     Payoff,
     ValueAndPrice,
@@ -43,16 +42,7 @@ from empulse_nb.uplift.experiment import (
     read_payoff,
     read_propensity,
 )
-from empulse_nb.uplift.nuisance import (
-    AmountModel,
-    Experiment,
-    Squares,
-    find_propensity,
-    fit_folds,
-    fit_outcome,
-    read_experiment,
-    ridge_stages,
-)
+from .nuisance import AmountModel, Experiment, find_propensity, fit_outcome, fit_ridge, read_experiment
 from .scores import read_record
 
 # %% auto #0
@@ -72,9 +62,7 @@ def _fit_treated_part(experiment: Experiment, propensity: Array, effects: Array)
     part = ((propensity - propensity.mean(axis=0))[:, 1:] * effects).sum(axis=1)
     if not np.ptp(propensity, axis=0).any() or not experiment.table.values.size:
         return AmountModel([], np.zeros(0), 0.0)
-    squares = Squares(-experiment.weight * part, experiment.weight)
-    members, _ = fit_folds(ridge_stages, experiment.features, squares, experiment.folds)
-    return AmountModel(members, np.full(len(members), 1 / len(members)), 0.0)
+    return fit_ridge(experiment, part)
 
 
 # %% ../../nbs/20_uplift/07_uplift_policy.ipynb #cb491d7b
