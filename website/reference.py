@@ -206,4 +206,6 @@ def _index() -> str:
 def pages() -> dict[str, str]:
     """The text of an index of all public names, and of a page for each."""
     things = [(module, name, thing) for module in MODULES for name, thing in public(module).items()]
-    return {"reference.md": _index()} | {address(module, name): entry(module, name, thing) for module, name, thing in things}
+    return {"reference.md": _index()} | {
+        address(module, name): entry(module, name, thing) for module, name, thing in things
+    }
