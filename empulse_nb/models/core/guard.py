@@ -124,7 +124,7 @@ def lead_is_luck(
 
 # %% ../../../nbs/17_models/01_core/02_guard.ipynb #dfa6b2b9
 Refit = Callable[[Array, Array], Array]  # from the positions of training and held-out rows to the latter's decisions
-_FEWEST_UNITS = 20  # two thirds of fewer would say nothing about a fit on all
+_FEWEST_UNITS = 30  # two thirds of fewer would say nothing about a fit on all
 _FORGIVEN = 1 / 8  # of the loss from departing at random
 
 
