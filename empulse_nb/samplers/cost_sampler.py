@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..costs.table_input import positions
 from ..estimators.copies import HoldsEstimator
 from ..metrics.pricing import Pricing, table_event
 from ..models.core.classifier import check_columns, read_target
+from ..models.core.constructors import with_constructor
 from ..models.core.consumer import UNCHANGED, CostConsumer, atomic, given
 from ..models.core.wrapper import fit_clone
 from empulse_nb.models.wrappers.bias import (
@@ -138,6 +140,7 @@ def _is_symmetric(costs: Costs) -> bool:
 
 
 @shared_docs()
+@with_constructor
 class CostSensitiveSampler(Sampler, CostConsumer):
     """Sample rows in proportion to the money at stake, each labelled with its cheaper decision.
 
@@ -172,28 +175,16 @@ class CostSensitiveSampler(Sampler, CostConsumer):
     [0, 0, 1, 1, 1, 1, 1, 1, 1, 1]
     """
 
-    cost_methods: ClassVar[tuple[str, ...]] = ("fit_resample",)
+    method: str = field(default="rejection sampling", kw_only=False)
+    oversampling_norm: float = 0.1
+    percentile_threshold: float = 0.975
+    random_state: Any = None
+    fp_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    loss: Pricing = None
+    pos_label: Any = None
 
-    def __init__(
-        self,
-        method: str = "rejection sampling",
-        *,
-        oversampling_norm: float = 0.1,
-        percentile_threshold: float = 0.975,
-        random_state: Any = None,
-        fp_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        loss: Pricing = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.method = method
-        self.oversampling_norm = oversampling_norm
-        self.percentile_threshold = percentile_threshold
-        self.random_state = random_state
-        self.fp_cost = fp_cost
-        self.fn_cost = fn_cost
-        self.loss = loss
-        self.pos_label = pos_label
+    cost_methods: ClassVar[tuple[str, ...]] = ("fit_resample",)
 
     def _rows(self, stake: Array, groups: Array | None) -> Array:
         cap = np.quantile(stake, self.percentile_threshold) or stake.max()

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from ...inference.intervals import decision_intervals
 from ...metrics.pricing import Pricing, check_known_beforehand
 from .risk_model import AUTO_DOCS, AutoRiskClassifier, HeldOut, with_raw_input
 from ..core.classifier import CostClassifier
+from ..core.constructors import with_constructor
 from ..core.consumer import UNCHANGED, given
 from ..core.guard import Guarded
 from ..wrappers.calibration import ClassShares, Shrinkage, read_base_rate, safe_shrinkage
@@ -58,6 +60,7 @@ CLEAR_SAVINGS = 0.05  # at the low end of their held-out interval
 
 
 @shared_docs(**AUTO_DOCS, **SHRINKAGE_DOCS)
+@with_constructor
 class AutoCSClassifier(CostClassifier):
     """Cost-sensitive decisions from a raw table, with nothing to tune.
 
@@ -100,38 +103,23 @@ class AutoCSClassifier(CostClassifier):
     True
     """
 
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    loss: Pricing = None
+    candidates: Sequence[str] | None = None
+    cv: Any = None
+    monotonic: Mapping[Any, int] | None = None
+    base_rate: float | Mapping[Any, float] | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    pos_label: Any = None
+
     cost_methods: ClassVar[tuple[str, ...]] = ("fit", "score", "predict")
     _shrinkage = Shrinkage()
-    _former_guard: Any = None  # set by the migrations, on a stored model whose guard worked otherwise
-
-    def __init__(
-        self,
-        *,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        loss: Pricing = None,
-        candidates: Sequence[str] | None = None,
-        cv: Any = None,
-        monotonic: Mapping[Any, int] | None = None,
-        base_rate: float | Mapping[Any, float] | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.loss = loss
-        self.candidates = candidates
-        self.cv = cv
-        self.monotonic = monotonic
-        self.base_rate = base_rate
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.pos_label = pos_label
+    # Set by the migrations, on a stored model whose guard worked otherwise
+    _former_guard: Any = field(default=None, init=False)
 
     def _learn_columns(self, X: Any, target: Array, weight: Array | None, groups: Any, student: bool = False) -> None:
         """Leave that to the risk model."""

@@ -20,6 +20,7 @@ from tqdm import tqdm
 from ...estimators.copies import fresh_copy
 from .blending import as_margins, as_targets, class_probabilities, log_losses, stack
 from .members import CANDIDATES, Encoder, Labels, Member, Stage, Task, best_stage, subsample
+from ..core.constructors import with_constructor
 from ..core.consumer import atomic
 from ..wrappers.calibrated import CalibratedClasses, read_classes_to_fit
 from ..wrappers.calibration import ClassShares, read_base_rate
@@ -344,6 +345,7 @@ def with_raw_input(tags: Any) -> Any:
 
 # %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #0e052d15
 @shared_docs(**AUTO_DOCS)
+@with_constructor
 class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
     """Calibrated probabilities of two or more classes from a raw table.
 
@@ -388,26 +390,15 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
     'levels'
     """
 
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
+    candidates: Sequence[str] | None = None
+    cv: Any = None
+    monotonic: Mapping[Any, int] | None = None
+    base_rate: float | Mapping[Any, float] | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    pos_label: Any = None
 
-    def __init__(
-        self,
-        *,
-        candidates: Sequence[str] | None = None,
-        cv: Any = None,
-        monotonic: Mapping[Any, int] | None = None,
-        base_rate: float | Mapping[Any, float] | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.candidates = candidates
-        self.cv = cv
-        self.monotonic = monotonic
-        self.base_rate = base_rate
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.pos_label = pos_label
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
 
     @lined_up
     def fit(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from ...estimators.copies import HoldsEstimator, fresh_copy
 from ...estimators.view import View, comes_from
 from ...metrics.pricing import Pricing
 from ...metrics.strategy import Capability
+from ..core.constructors import with_constructor
 from ..core.consumer import UNCHANGED, atomic, given
 from empulse_nb.models.core.wrapper import (
     CostWrapper,
@@ -243,41 +245,29 @@ RULE_DOCS = {
 
 # %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #244ee589
 @shared_docs()
+@with_constructor
 class DecisionRule(CostWrapper):
     """A classifier, its calibration, and a decision that follows from the costs."""
 
-    cost_methods: ClassVar[tuple[str, ...]] = ("fit", "score", "predict")
-    class_shares_: Array  # the weighted share of each class in training; None in the oldest stored models
-    decided_for_: list[float] | None  # the live share of each class, if `base_rate` gave one to `fit`
-    decision_: float | None  # the threshold or the rate, if one number describes the rule
-    _shrinkage = Shrinkage()
+    estimator: Any = field(kw_only=False)
+    calibrator: Any = "sigmoid"
+    cv: Any = 3
+    base_rate: Any = None
+    pos_label: Any = None
+    random_state: Any = None
+    loss: Pricing = None
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        calibrator: Any = "sigmoid",
-        cv: Any = 3,
-        base_rate: Any = None,
-        pos_label: Any = None,
-        random_state: Any = None,
-        loss: Pricing = None,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-    ) -> None:
-        self.estimator = estimator
-        self.calibrator = calibrator
-        self.cv = cv
-        self.base_rate = base_rate
-        self.pos_label = pos_label
-        self.random_state = random_state
-        self.loss = loss
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
+    cost_methods: ClassVar[tuple[str, ...]] = ("fit", "score", "predict")
+    # The weighted share of each class in training; None in the oldest stored models
+    class_shares_: Array = field(init=False)
+    # The live share of each class, if `base_rate` gave one to `fit`
+    decided_for_: list[float] | None = field(init=False)
+    decision_: float | None = field(init=False)  # the threshold or the rate, if one number describes the rule
+    _shrinkage = Shrinkage()
 
     def _learn_rule(self, X: Any, events: Array, costs: Parameters, params: Parameters) -> None:
         """Fit `estimator_` with the `params`, and set `decision_` if the `costs` allow it."""

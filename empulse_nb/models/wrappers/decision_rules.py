@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.special import expit
 
 from ...costs.gain import Costs, bayes_threshold
 from ...metrics.pricing import Pricing, check_known_beforehand
+from ..core.constructors import with_constructor
 from ..core.guard import Guarded, guard, lead_is_clear
 from .calibrated import RULE_DOCS, DecisionRule
 from .calibration import ClassShares, Shrinkage, safe_shrinkage
@@ -186,6 +188,7 @@ def _stretched(share: float, anchor: float, target: float) -> float:
 
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #834010dc
 @shared_docs(**RULE_DOCS)
+@with_constructor
 class CSRateClassifier(DecisionRule):
     """Act on the riskiest share of the rows that are passed together.
 
@@ -228,39 +231,22 @@ class CSRateClassifier(DecisionRule):
     20
     """
 
-    cut_: float | None
-    risk_quantiles_: Array | None = None  # of the held-out rows, if the share can follow new prices
+    estimator: Any = field(kw_only=False)
+    calibrator: Any = "sigmoid"
+    cv: Any = 3
+    rate: float | None = None
+    base_rate: Any = None
+    pos_label: Any = None
+    random_state: Any = None
+    loss: Pricing = None
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        calibrator: Any = "sigmoid",
-        cv: Any = 3,
-        rate: float | None = None,
-        base_rate: Any = None,
-        pos_label: Any = None,
-        random_state: Any = None,
-        loss: Pricing = None,
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-    ) -> None:
-        super().__init__(
-            estimator,
-            calibrator=calibrator,
-            cv=cv,
-            base_rate=base_rate,
-            pos_label=pos_label,
-            random_state=random_state,
-            loss=loss,
-            tp_cost=tp_cost,
-            tn_cost=tn_cost,
-            fn_cost=fn_cost,
-            fp_cost=fp_cost,
-        )
-        self.rate = rate
+    cut_: float | None = field(init=False)
+    # Of the held-out rows, if the share can follow new prices
+    risk_quantiles_: Array | None = field(default=None, init=False)
 
     @property
     def rate_(self) -> float | None:

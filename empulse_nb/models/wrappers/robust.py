@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import sparse
 from sklearn.linear_model import HuberRegressor
 
 from ...costs.formulas import parameter_symbols
+from ..core.constructors import with_constructor
 from ..core.consumer import COST_NAMES, UNCHANGED, atomic, given
 from ..core.wrapper import TrainingWrapper, fit_clone, takes_costs
 from ...plumbing.arrays import Array
@@ -227,6 +229,7 @@ def _suspects(metric: Any, detect: str | list[str]) -> dict[str, set[bool]]:
 
 # %% ../../../nbs/17_models/04_wrappers/05_robust.ipynb #204a4c8a
 @shared_docs()
+@with_constructor
 class RobustCSClassifier(TrainingWrapper):
     """Replace outlying per-row costs by a regression's predictions, and then train on them.
 
@@ -272,28 +275,15 @@ class RobustCSClassifier(TrainingWrapper):
     [30]
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        outlier_estimator: Any = None,
-        *,
-        outlier_threshold: float = 2.5,
-        detect_outliers_for: str | list[str] = "all",
-        tp_cost: ArrayLike = 0.0,
-        tn_cost: ArrayLike = 0.0,
-        fn_cost: ArrayLike = 0.0,
-        fp_cost: ArrayLike = 0.0,
-        pos_label: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.outlier_estimator = outlier_estimator
-        self.outlier_threshold = outlier_threshold
-        self.detect_outliers_for = detect_outliers_for
-        self.tp_cost = tp_cost
-        self.tn_cost = tn_cost
-        self.fn_cost = fn_cost
-        self.fp_cost = fp_cost
-        self.pos_label = pos_label
+    estimator: Any = field(kw_only=False)
+    outlier_estimator: Any = field(default=None, kw_only=False)
+    outlier_threshold: float = 2.5
+    detect_outliers_for: str | list[str] = "all"
+    tp_cost: ArrayLike = 0.0
+    tn_cost: ArrayLike = 0.0
+    fn_cost: ArrayLike = 0.0
+    fp_cost: ArrayLike = 0.0
+    pos_label: Any = None
 
     @property
     def outlier_masks_(self) -> dict[str, Array]:
