@@ -18,7 +18,7 @@ def with_constructor(model: type[_Model]) -> type[_Model]:
     """Give a class an `__init__` that stores its own annotated attributes, which are passed by keyword."""
     made: Any = dataclass(eq=False, repr=False, match_args=False, kw_only=True)(model)
     for setting in fields(made):
-        if setting.init:
+        if setting.init and setting.name in vars(model):
             delattr(model, setting.name)  # the default is in the signature, and a subclass may lack the setting
     del made.__dataclass_fields__
     return model
