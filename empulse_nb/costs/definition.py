@@ -328,6 +328,8 @@ def _show(value: Any) -> str:
 
 # %% ../../nbs/05_costs/06_definition.ipynb #90c8ff4c
 _CHANCE_OF_A_LEAK = 1e-3  # below this, the agreement is no accident
+_STRAYS = 0.03  # as a share of an outcome's rows, so a tiny table is allowed none
+_ROUNDING = 1e-4  # of a large difference; it covers cents and single precision
 
 
 def _log_choose(n: int, k: int) -> float:
@@ -346,16 +348,34 @@ def _outcomes(y: Any) -> list[tuple[Array, bool]]:
     return [(codes == k, count == counts.max()) for k, count in enumerate(counts)]
 
 
+def _quantile(values: Array, rows: Array, level: float) -> float:
+    """A quantile of the values in these `rows`, from a subsample if they are many."""
+    positions = np.flatnonzero(rows)
+    subsample = np.sort(values[positions[:: 1 + len(positions) // 1000]])
+    return subsample[int(level * (len(subsample) - 1))]
+
+
 def _follows_outcome(values: Array, rows: Array, usual: bool) -> bool:
-    """Whether the `rows` of one outcome all hold one value, in a way that gives them away."""
-    value = values[rows.argmax()]
-    holds = values == value
-    if (rows & ~holds).any() or not rows.any():
+    """Whether nearly all the `rows` of one outcome hold one value, in a way that gives them away."""
+    if rows.all() or not rows.any():
         return False
+    value = _quantile(values, rows, 0.5)
+    distance = np.abs(values - value)
+    tolerance = _ROUNDING * _quantile(distance, ~rows, 0.9) + 1e-12 * abs(value)
+    differs = distance > tolerance
+
+    n = len(values)
     n_own = int(np.count_nonzero(rows))
-    n_holding = int(np.count_nonzero(holds))
-    log_chance = _log_choose(n_holding - 1, n_own - 1) - _log_choose(len(values) - 1, n_own - 1)
-    telling = usual or (value == 0 and n_holding < 2 * n_own)
+    n_strays = int(np.count_nonzero(differs & rows))
+    n_others_differing = int(np.count_nonzero(differs)) - n_strays
+    share_differing = n_others_differing / (n - n_own)
+    if n_strays > _STRAYS * n_own * share_differing**2 or n_strays >= n_others_differing:
+        return False
+
+    n_holding = n - n_strays - n_others_differing
+    log_ways = _log_choose(n_holding - 1, n_own - 1 - n_strays) + _log_choose(n - n_holding, n_strays)
+    log_chance = log_ways - _log_choose(n - 1, n_own - 1)
+    telling = usual or (abs(value) <= tolerance and n_holding < 2 * n_own)
     return bool(telling and log_chance < np.log(_CHANCE_OF_A_LEAK))
 
 
@@ -393,8 +413,9 @@ def refuse_leaks(signature: Signature, cells: _Cells, parameters: Parameters, y:
     for name, figure in _deciding_figures(signature, cells, values):
         if any(_follows_outcome(figure, rows, usual) for rows, usual in outcomes):
             raise ValueError(
-                f"{name} is the same for all rows of one outcome and differs on the others, so it gives the label "
-                f"away, and decisions that use it would earn far more here than on new rows. {_KNOWN_BEFOREHAND}"
+                f"{name} is the same for all rows of one outcome, or nearly all, and differs on the others, so it "
+                "gives the label away, and decisions that use it would earn far more here than on new rows. "
+                f"{_KNOWN_BEFOREHAND}"
             )
 
 

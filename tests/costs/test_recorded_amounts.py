@@ -164,6 +164,48 @@ def test_any_constant_on_the_non_events_is_a_leak(labels, constant):
         check_known_beforehand(None, {"fn_cost": np.where(events, AMOUNT * (X[:, 1] > 0), constant)}, labels)
 
 
+def with_strays(amount, n, value):
+    return np.where(~Y & (np.cumsum(~Y) <= n), value, amount)
+
+
+BLURRED = {
+    "one stray": with_strays(AMOUNT * Y, 1, 4),
+    "a huge stray": with_strays(AMOUNT * Y, 1, 1e12),
+    "five strays": with_strays(AMOUNT * Y, 5, AMOUNT),
+    "a stray, and events that cost nothing": with_strays(AMOUNT * Y * (X[:, 1] > 0), 1, 4),
+    "residue": AMOUNT * Y + 1e-13 * X[:, 1],
+    "residue and a huge event": np.where(Y & (Y.cumsum() == 1), 1e12, AMOUNT * Y) + 1e-13 * X[:, 1],
+    "single precision": AMOUNT - (AMOUNT * ~Y).astype(np.float32),
+    "residue on the events": AMOUNT * ~Y + 1e-13 * X[:, 1],
+}
+
+
+@each("name", BLURRED)
+@each("unit", [1e-9, 1, 1e9])
+def test_strays_and_rounding_hide_no_leak(name, unit):
+    with pytest.raises(ValueError, match="gives the label away"):
+        check_known_beforehand(None, {"fn_cost": unit * BLURRED[name]}, Y)
+
+
+@each(
+    ("n", "event_rate", "among_events", "among_others"),
+    [
+        (12, 0.5, 0.5, 0.5),
+        (30, 0.2, 0.1, 0.1),
+        (400, 0.3, 0.02, 0.02),
+        (1000, 0.5, 0.3, 0.03),
+        (1000, 0.2, 0.8, 0.1),
+        (20_000, 0.1, 0.05, 0.001),
+        (20_000, 0.005, 1, 0.02),
+    ],
+)
+def test_an_amount_that_is_mostly_zero_is_no_leak(n, event_rate, among_events, among_others):
+    for draws in map(np.random.default_rng, range(20)):
+        y = draws.random(n) < event_rate
+        is_positive = draws.random(n) < np.where(y, among_events, among_others)
+        check_known_beforehand(None, {"fn_cost": is_positive * draws.lognormal(3, 2, n)}, y)
+
+
 def test_ordinary_amounts_are_no_leaks():
     on_the_basic_plan = Y | (X[:, 1] > -0.5)
     for amount in np.full(400, 3.0), AMOUNT + 5 * Y, np.where(on_the_basic_plan, 3, 9), AMOUNT * ~on_the_basic_plan:

@@ -82,11 +82,14 @@ def blanket_cut(loss: Loss, margin: Array) -> Guarded:
 
 
 # %% ../../../nbs/17_models/01_core/02_guard.ipynb #651aeb3c
+def _counted(loss: Loss) -> Array:
+    return np.ones(len(loss.gain), dtype=bool) if loss.weight is None else loss.weight > 0
+
+
 def total_variance(loss: Loss, units: Array | None = None) -> float:
     """The sampling variance of the total gain. `units` numbers the groups of rows that are drawn together."""
-    deviations = loss.gain - loss.weighted_gain.sum() / loss.n_samples
-    if loss.weight is not None:
-        deviations *= loss.weight
+    counted = _counted(loss)
+    deviations = counted * (loss.weighted_gain - loss.weighted_gain.mean(where=counted))
     if units is not None:
         deviations = np.bincount(units, deviations)
     return float(deviations @ deviations)
@@ -99,7 +102,7 @@ def _advantage(loss: Loss, acts: Array) -> float:
 
 def _survives(loss: Loss, acts: Array, chi_square: float, units: Array | None) -> bool:
     """Whether an advantage is left on new rows, if the search reaches this `chi_square` on noise."""
-    share = np.average(acts, weights=loss.weight)
+    share = acts.mean(where=_counted(loss))
     excess = loss.weighted_gain @ acts - share * loss.weighted_gain.sum()  # over acting at random
     variance = share * (1 - share) * total_variance(loss, units)
     return bool(max(_advantage(loss, acts), 0) * excess >= chi_square * variance)

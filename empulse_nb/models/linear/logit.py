@@ -80,12 +80,10 @@ def line_cut(X: Any, loss: Loss, margin: Array, n_weights: int, decide: Refit, g
     """The margin above which a line with `n_weights` free weights acts. `decide` fits such a line again."""
     guarded = safe_cut(loss, margin)
     acts = margin > guarded.setting
-    # As evidence each row counts once, or acting only on light rows would look like a rare, and so sure, success.
-    by_row = loss if loss.weight is None else loss_from_gains(loss.weighted_gain, np.sign(loss.weight))
-    if groups is None and lead_is_clear(by_row, acts, 50 * n_weights):
+    if groups is None and lead_is_clear(loss, acts, 50 * n_weights):
         return guarded
     units = independent_units(X, loss.y, groups)
-    return guarded if lead_is_clear(by_row, acts, n_weights, units) else validated_cut(loss, margin, decide, units)
+    return guarded if lead_is_clear(loss, acts, n_weights, units) else validated_cut(loss, margin, decide, units)
 
 
 # %% ../../../nbs/17_models/02_linear/01_logit.ipynb #39d0797b

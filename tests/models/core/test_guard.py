@@ -13,7 +13,7 @@ from xgboost import XGBClassifier
 from empulse_nb import metrics, models
 from empulse_nb.actions import CostTable
 from empulse_nb.models.boosting import csboost
-from empulse_nb.models.core.guard import loses_when_held_out
+from empulse_nb.models.core.guard import lead_is_clear, lead_is_luck, loses_when_held_out
 
 each = pytest.mark.parametrize
 MODELS = {
@@ -113,6 +113,21 @@ def test_the_check_leaves_no_trace_in_callbacks_or_output(capfd):
     loud = CatBoostClassifier(iterations=20, thread_count=1)
     models.CSBoostClassifier(loud, fp_cost=1, fn_cost=5).fit(*draw(300))
     assert capfd.readouterr().out.count("learn:") == 20
+
+
+def test_a_row_is_one_observation_whatever_its_weight():
+    """So a weight is as much evidence as a price, and a row without any is none."""
+    rng = np.random.default_rng(0)
+    y = rng.random(400) < 0.3
+    weight = rng.choice([0.0, 1, 1000], 400, p=[0.1, 0.85, 0.05])
+    weighted = metrics.expected_cost_loss.bind(y, {"fn_cost": 1, "fp_cost": 1}, weight)
+    kept = weight > 0
+    priced = metrics.expected_cost_loss.bind(y[kept], {"fn_cost": weight[kept], "fp_cost": weight[kept]})
+    light_events = y & (weight == 1)
+    for acts in light_events, y & (rng.random(400) < 0.3), y:
+        for n_parameters in np.geomspace(0.001, 100, 40):
+            for test in lead_is_clear, lead_is_luck:
+                assert test(weighted, acts, n_parameters) == test(priced, acts[kept], n_parameters)
 
 
 def test_held_out_rows_judge_several_actions():
