@@ -27,7 +27,7 @@ from ..plumbing.arrays import Array
 from ..plumbing.docstrings import shared_docs
 from ..plumbing.storage import Stored
 from ..rows.folds import independent_units, read_groups
-from ..rows.frames import lined_up, select_rows
+from ..rows.frames import index_of, lined_up, select_rows
 from ..rows.values import as_weights
 from ..tables.encoders import ColumnEncoder
 from ..tables.reader import as_frame
@@ -157,7 +157,7 @@ class LearnedPolicy(RemembersCosts, Stored, BaseEstimator):
 
     def _fit_gains(self, X: Any, gains: Gains, weight: Array | None = None, groups: Array | None = None) -> Self:
         """Train on a table of gains, and keep the costs that it came from."""
-        self.fit(X, pd.DataFrame(gains.values, columns=gains.actions), weight, groups)
+        self.fit(X, pd.DataFrame(gains.values, index=index_of(X), columns=gains.actions), weight, groups)
         if isinstance(gains.loss, CostTable | Metric):
             self.loss_ = as_table(gains.loss, gains.actions, gains.actions[1])
             self.classes_ = label_array(self.loss_.outcomes)

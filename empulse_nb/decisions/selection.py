@@ -211,9 +211,10 @@ def _best_buys(gain: Array, spend: Array, budget: Any, by: Any) -> Array:
 
 
 def _offers(gains: Gains, top_k: Any, budget: Any, spend: Any, by: Any) -> dict[str, Any]:
-    """The `gain` and `spend` of acting on each row, after its `action` if there is a choice."""
+    """The `gain` and `spend` of acting on each row, and its `action` if there is a choice or a table names it."""
     n, n_actions = gains.values.shape
-    idle = gains_terms(gains).idle
+    terms = gains_terms(gains)
+    idle = terms.idle
     by_action = is_by_action(spend, gains.actions if n_actions > 2 else [], n)
     if by_action:
         prices = spend_table(spend, gains.actions, n, by_name=gains.actions != list(range(n_actions)))
@@ -222,7 +223,9 @@ def _offers(gains: Gains, top_k: Any, budget: Any, spend: Any, by: Any) -> dict[
     else:
         prices = np.broadcast_to(read_spend(0.0 if spend is None else spend, n), (n_actions, n))
     if n_actions == 2:
-        return {"gain": gains.values[:, 1 - idle] - gains.values[:, idle], "spend": prices[1 - idle]}
+        is_named = terms.has_names and set(terms.actions) != set(terms.outcomes)
+        named = {"action": label_array(gains.actions)[1:].repeat(n)} if is_named else {}
+        return {"gain": gains.values[:, 1 - idle] - gains.values[:, idle], "spend": prices[1 - idle], **named}
     if budget is None or not by_action or not n:
         action = best_actions(gains.values)
     elif top_k is None:
@@ -284,7 +287,8 @@ def target_list(
     -------
     DataFrame
         The rows that `select` takes, with their `risk` (if the model has one), `gain`, `spend`, and the running
-        `total_gain` and `total_spend`. With more than two actions, `action` names each row's. With `by` there is a
+        `total_gain` and `total_spend`. With more than two actions, `action` names each row's. It also names the
+        second of a cost table's two, unless they are called after its outcomes. With `by` there is a
         `group` column, and the totals run within each group. The index is that of `X` or of the risks if they are
         pandas objects, and else the position.
 

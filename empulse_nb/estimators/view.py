@@ -108,8 +108,11 @@ def _rebalancing_setting(step: Any) -> str | None:
     settings = settings_of(step) or getattr(step, "params", {})
     if comes_from(step, "xgboost") and hasattr(step, "save_config"):
         settings = json.loads(step.save_config())["learner"]["objective"].get("reg_loss_param", {})
-    if "sampling_strategy" in settings:
-        return "sampling_strategy"
+    for name in ("sampling_strategy", "priors", "class_prior"):  # these set the shares of the classes outright
+        if settings.get(name) is not None:
+            return name
+    if settings.get("fit_prior") is False:
+        return "fit_prior"
     given = [name for name in CLASS_WEIGHT_SETTINGS if name in settings]
     return next((name for name in given if _favours_a_class(name, settings[name])), None)
 
@@ -117,13 +120,17 @@ def _rebalancing_setting(step: Any) -> str | None:
 # %% ../../nbs/03_estimators/01_view.ipynb #0ff5659c
 def _members(step: Any) -> list[Any]:
     """The models whose probabilities become those of `step`."""
-    if isinstance(step, CalibratedClassifierCV):
-        return []
     settings = settings_of(step)
+    if isinstance(step, CalibratedClassifierCV):
+        fitted = [each.estimator for each in getattr(step, "calibrated_classifiers_", ())]
+        return (fitted or [step.estimator]) if step.method == "temperature" else []
     if "final_estimator" in settings:
-        return [settings["final_estimator"]]
-    voters = [member for _, member in settings.get("estimators", ())]
-    return [settings.get("estimator"), settings.get("booster"), *voters]
+        return [getattr(step, "final_estimator_", step.final_estimator)]
+    if "estimators" in settings:
+        return getattr(step, "estimators_", [member for _, member in step.estimators])
+    if "estimator" in settings:
+        return getattr(step, "estimators_", [getattr(step, "estimator_", step.estimator)])
+    return [settings.get("booster")]
 
 
 def _distortion(view: View) -> str | None:
@@ -230,10 +237,15 @@ class View:
             raise ValueError(
                 f"{self.distortion}, so the model's predict_proba is a decision score and not a risk. "
                 "Use a model with predict_risk, such as AutoCSClassifier or CSThresholdClassifier, or calibrate this "
-                "one with CalibratedClassifierCV."
+                "one with CalibratedClassifierCV(method='sigmoid')."
+            )
+        name = type(self.step).__name__
+        if getattr(self.step, "learns_from_gains", False):
+            raise ValueError(
+                f"{name} names actions, and has no risks or expected gains. Call its predict, or pass the model whose "
+                "gains it learned, such as a BayesPolicy or an UpliftPolicy."
             )
         if not hasattr(self.step, "predict_risk") and not hasattr(self.step, "predict_proba"):
-            name = type(self.step).__name__
             raise ValueError(f"{name} gives no probabilities, and so no risks. Wrap it in CalibratedClassifierCV.")
 
     def probabilities(self, X: Any) -> pd.DataFrame:

@@ -5,6 +5,7 @@
 # %% ../../nbs/06_ranking/01_curves.ipynb #b59150e6
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ __all__ = [
     "ROUNDING",
     "Curve",
     "falling_order",
+    "curve_pieces",
     "trace_curve",
     "first_best",
     "threshold_at",
@@ -39,23 +41,51 @@ def falling_order(score: Array) -> Array:
     return score.argsort()[::-1].copy()
 
 
-def trace_curve(score: Array, *columns: Array, weight: Array | None = None) -> Curve:
-    """Order rows by falling score, group ties, and accumulate each weighted column."""
+def _accumulate(line: Array, values: Array) -> None:
+    """Fill `line` with the running totals of `values`, going on from its first entry."""
+    if values.dtype == bool:  # counting is quicker than adding
+        np.add(values.cumsum(), line[0], out=line[1:])
+    else:
+        line[1:] = values
+        line.cumsum(out=line)
+
+
+def curve_pieces(score: Array, *columns: Array, weight: Array | None = None, size: int = 2**14) -> Iterator[Curve]:
+    """The curve in pieces of about `size` rows. Each starts with the cut at which the one before it ended."""
     order = falling_order(score)
     level = np.append(np.inf, score.take(order))
-    table = np.zeros((1 + len(columns), len(level)))  # its first column is the cut that selects nobody
-    table[0, 1:] = 1.0 if weight is None else weight.take(order)
-    for j, column in enumerate(columns, 1):
-        table[j, 1:] = column.take(order)
-    if weight is not None:
-        table[1:] *= table[0]
-    table.cumsum(axis=1, out=table)
-
     ends_a_tie = np.append(level[:-1] != level[1:], True)
-    if not ends_a_tie.all():
-        level = level.compress(ends_a_tie)
-        table = table.compress(ends_a_tie, axis=1)
-    return Curve(level, table[0], table[1:])
+    start = 0
+    so_far = np.zeros(1 + len(columns))  # the cut that selects nobody
+    while True:
+        stop = min(start + size, len(order))
+        stop += int(ends_a_tie[stop:].argmax())  # on to the end of a tie
+        rows = order[start:stop]
+        table = np.empty((len(so_far), len(rows) + 1))
+        table[:, 0] = so_far
+        if weight is None:
+            table[0] = np.arange(start, stop + 1.0)
+        else:
+            row_weight = weight.take(rows)
+            _accumulate(table[0], row_weight)
+        for line, column in zip(table[1:], columns):
+            _accumulate(line, column.take(rows) if weight is None else column.take(rows) * row_weight)
+
+        levels = level[start : stop + 1]
+        is_cut = ends_a_tie[start : stop + 1]
+        if not is_cut.all():
+            levels = levels.compress(is_cut)
+            table = table.compress(is_cut, axis=1)
+        yield Curve(levels, table[0], table[1:])
+        if stop == len(order):
+            return
+        start = stop
+        so_far = table[:, -1]
+
+
+def trace_curve(score: Array, *columns: Array, weight: Array | None = None) -> Curve:
+    """Order rows by falling score, group ties, and accumulate each weighted column."""
+    return next(curve_pieces(score, *columns, weight=weight, size=len(score)))
 
 
 # %% ../../nbs/06_ranking/01_curves.ipynb #a3989ece

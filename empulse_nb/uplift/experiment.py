@@ -32,6 +32,7 @@ __all__ = [
     "check_shares",
     "known_propensity",
     "read_outcome",
+    "outcome_to_value",
     "Payoff",
     "ValueAndPrice",
     "pricing_of",
@@ -102,7 +103,10 @@ def read_propensity(propensity: Any, arms: list[Any], n: int) -> Array:
     """Each of `n` rows' chance of each arm (columns)."""
     columns = [as_vector(np.ravel(column), "propensity") for column in _columns_by_arm(propensity, arms)]
     if any(len(column) not in (1, n) for column in columns):
-        raise ValueError(f"propensity does not have {n} rows. Pass a share for each arm, or a row for each case.")
+        raise ValueError(
+            f"propensity does not have {n} rows. Pass a share for each arm, or a row for each case: in a "
+            "search as a DataFrame, since a dict of columns cannot be split."
+        )
     table = np.column_stack([np.broadcast_to(column, n) for column in columns])
     if table.min() < 0 or np.abs(table.sum(axis=1) - 1).max() > 0.011:
         raise ValueError("propensity is negative or does not add up to 1 over the arms. Pass chances, not counts.")
@@ -179,6 +183,14 @@ def read_outcome(y: ArrayLike, n: int | None, loss: Pricing, pos_label: Any = No
     return is_event.astype(float), event
 
 
+def outcome_to_value(outcome: Array, event: Any) -> Any:
+    """What needs a stated value: the event, or the larger of only two amounts, which may be codes. Else None."""
+    if event is not None:
+        return event
+    amounts = pd.unique(outcome)
+    return amounts.max().item() if len(amounts) == 2 else None
+
+
 # %% ../../nbs/20_uplift/01_experiment.ipynb #5a783b4c
 class Payoff(NamedTuple):
     """The net value of an outcome under each arm (columns). Both tables have one row, or one for each case."""
@@ -200,6 +212,11 @@ def _read_price(price: Any, arms: list[Any], n: int | None) -> Any:
         price = {arm_named.get(str(name), name): column for name, column in to_pandas(price).items()}
     if not isinstance(price, Mapping):
         return as_value(price, "price", n)
+    if n is not None and any(np.ndim(amount) and np.size(amount) != n for amount in price.values()):
+        raise ValueError(
+            f"price does not have {n} rows for each arm. A search cannot split a dict of columns: pass a DataFrame "
+            "with a column for each arm, or {arm: the name of a column of X}."
+        )
     by_arm = {arm: as_value(amount, f"price[{arm!r}]", n) for arm, amount in price.items()}
     return pd.DataFrame(by_arm) if any(map(np.ndim, by_arm.values())) else by_arm
 
@@ -283,7 +300,7 @@ def _priced_by_loss(loss: Pricing, arms: list[Any], money: Parameters, n: int, e
 
 # %% ../../nbs/20_uplift/01_experiment.ipynb #f48713f2
 def read_payoff(loss: Pricing, arms: list[Any], money: Parameters, n: int, event: Any) -> Payoff:
-    """The payoff of `n` rows. The `money` is from `read_money`, and the `event` from `read_outcome`."""
+    """The payoff of `n` rows. The `money` is from `read_money`, and the `event` from `outcome_to_value`."""
     if loss is not None:
         return _priced_by_loss(loss, arms, money, n, event)
     if event is not None and "value" not in money:

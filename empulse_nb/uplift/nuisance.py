@@ -310,13 +310,13 @@ def _is_no_accident(rows: Array, got: Array, chance: Array, units: Array) -> boo
     return bool(np.prod(1 - chance[rows][first]) < _CHANCE_OF_ABSENCE or np.isin(without_the_arm, marked).all())
 
 
-def _check_columns(experiment: Experiment, propensity: Array) -> None:
-    """Refuse a column among some of whose rows an arm has under a 40th of the rows that `propensity` promises."""
+def _check_columns(experiment: Experiment, propensity: Array, n_needed: int) -> None:
+    """Refuse a column in some of whose rows a needed arm has under a 40th of the rows that `propensity` promises."""
     reader = experiment.table.reader
     promised_and_got = np.vstack([propensity.T, experiment.got.T]).astype(np.float32)
     for source, column in zip(reader.source, experiment.table.values.T):
         for rows in _suspect_rows(column):
-            promised, got = (promised_and_got @ rows.astype(np.float32)).reshape(2, -1)
+            promised, got = (promised_and_got @ rows.astype(np.float32)).reshape(2, -1)[:, :n_needed]
             for k in np.flatnonzero((promised >= MIN_ROWS) & (got < promised / 40) & (rows.mean() >= 0.01)):
                 if _is_no_accident(rows, experiment.arm == k, propensity[:, k], experiment.units):
                     raise ValueError(
@@ -328,12 +328,18 @@ def _check_columns(experiment: Experiment, propensity: Array) -> None:
 
 
 # %% ../../nbs/20_uplift/02_nuisance.ipynb #5d550b39
-def find_propensity(experiment: Experiment, expected: Array, given: Array | None = None) -> Array:
-    """The chance of each arm for the experiment's rows: as `given` for all of X, or else estimated."""
+def find_propensity(
+    experiment: Experiment, expected: Array, given: Array | None = None, only_control: bool = False
+) -> Array:
+    """The chance of each arm for the experiment's rows: as `given` for all of X, or else estimated.
+
+    Every row needs a chance of every arm, or with `only_control` of the control alone.
+    """
+    n_needed = 1 if only_control else len(experiment.arms)
     if given is not None:
-        _check_columns(experiment, given[experiment.rows])
+        _check_columns(experiment, given[experiment.rows], n_needed)
         return given[experiment.rows]
-    _check_columns(experiment, np.tile(experiment.got.mean(axis=0), (len(expected), 1)))
+    _check_columns(experiment, np.tile(experiment.got.mean(axis=0), (len(expected), 1)), n_needed)
     shares = np.tile(np.average(experiment.got, axis=0, weights=experiment.weight), (len(expected), 1))
     _, chances = _fit_classes(experiment, experiment.arm)
     logs = np.log(chances.clip(1e-12))
@@ -348,8 +354,8 @@ def find_propensity(experiment: Experiment, expected: Array, given: Array | None
     evidence = experiment.weight @ log_ratio / design_effect
     if evidence < 2 + last.coef_.size:
         return shares
-    check_overlap(chances, experiment.arms, "treatment")
-    chances = np.maximum(chances, shares[0] / 20)
+    check_overlap(chances, experiment.arms[:n_needed], "treatment")
+    chances[:, :n_needed] = np.maximum(chances, shares[0] / 20)[:, :n_needed]
     return chances / chances.sum(axis=1, keepdims=True)
 
 
@@ -367,7 +373,13 @@ def _outcomes_by_arm(experiment: Experiment, expected: Array) -> Array:
 
 
 def cross_fit(
-    X: Any, y: Array, arm: Array, arms: list[Any], propensity: Array | None = None, **settings: Any
+    X: Any,
+    y: Array,
+    arm: Array,
+    arms: list[Any],
+    propensity: Array | None = None,
+    only_control: bool = False,
+    **settings: Any,
 ) -> tuple[Array, Array]:
     """Return the outcome under each arm and the propensity, in the order of X. Rows of weight zero get the means.
 
@@ -375,7 +387,7 @@ def cross_fit(
     """
     experiment = read_experiment(X, y, arm, arms, **settings)
     _, expected = fit_outcome(experiment)
-    chances = find_propensity(experiment, expected, propensity)
+    chances = find_propensity(experiment, expected, propensity, only_control)
 
     def in_order(part: Array) -> Array:
         whole = np.full((len(y), *part.shape[1:]), part.mean(axis=0))

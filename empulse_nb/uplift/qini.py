@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,11 +20,11 @@ from ..plots.display import Display, curve_band, display_docs, draw_profit_curve
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
-from ..ranking.curves import first_best, threshold_at, trace_curve
+from ..ranking.curves import curve_pieces, first_best, threshold_at, trace_curve
 from ..rows.frames import amounts_from, lined_up
 from ..rows.values import as_vector, as_weights, relative_weights
 from .evaluation import read_choices, shared_settings
-from .experiment import check_arm_sizes, check_overlap, read_arms, read_outcome, read_propensity
+from .experiment import check_arm_sizes, known_propensity, read_arms, read_outcome
 from .scores import RECORD_DOCS, possible_outcomes, read_record, resamples_of
 
 # %% auto #0
@@ -33,8 +34,7 @@ __all__ = ["effect_curve", "qini_score", "auuc_score", "CausalProfitCurveDisplay
 # %% ../../nbs/20_uplift/07_qini.ipynb #31db6337
 def _balancing_weights(propensity: Any, arm: Array, arms: list[Any], weight: Array) -> Array:
     """The inverse of each row's chance of its own arm, with a weighted mean of 1 in each arm."""
-    chances = read_propensity(propensity, arms, len(arm))
-    check_overlap(chances, arms)
+    chances: Any = known_propensity(propensity, arm, arms, weight, units=None)
     inverse = 1 / chances[np.arange(len(arm)), arm]
     return inverse * (np.bincount(arm, weight) / np.bincount(arm, weight * inverse))[arm]
 
@@ -58,8 +58,8 @@ def effect_curve(
     arm: Any = None,
     sample_weight: ArrayLike | None = None,
     pos_label: Any = None,
-) -> tuple[Array, Array, Array]:
-    """Return for each cut the rows above it, the treated rows among them, and their mean effect."""
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Piece by piece: for each cut the rows above it, the treated rows among them, and their mean effect."""
     outcome, event = read_outcome(y, None, None, pos_label)
     n = len(outcome)
     if event is not None:
@@ -74,12 +74,12 @@ def effect_curve(
         treated = treated * balance
         controls = controls * balance
     columns = (treated, controls, outcome * treated, outcome * controls)
-    curve = trace_curve(as_vector(score, "score", n), *columns, weight=weight)
-    n_treated, n_controls, sum_treated, sum_controls = curve.totals
-    both = slice(max(n_treated.searchsorted(0, "right"), n_controls.searchsorted(0, "right")), None)
-    effect = np.zeros(len(n_treated))
-    effect[both] = sum_treated[both] / n_treated[both] - sum_controls[both] / n_controls[both]
-    return curve.rows, n_treated, effect
+    for piece in curve_pieces(as_vector(score, "score", n), *columns, weight=weight):
+        n_treated, n_controls, sum_treated, sum_controls = piece.totals
+        both = slice(max(n_treated.searchsorted(0, "right"), n_controls.searchsorted(0, "right")), None)
+        effect = np.zeros(len(n_treated))
+        effect[both] = sum_treated[both] / n_treated[both] - sum_controls[both] / n_controls[both]
+        yield piece.rows, n_treated, effect
 
 
 def _area(rows: Array, height: Array) -> float:
@@ -145,10 +145,14 @@ def qini_score(
     >>> qini_score([1, 0, 0, 1], [0.9, 0.9, 0.1, 0.1], treatment=[1, 0, 1, 0])
     0.125
     """
-    rows, n_treated, effect = effect_curve(y, score, treatment, propensity, control, arm, sample_weight, pos_label)
-    qini = n_treated * effect
+    area = 0.0
+    for rows, n_treated, effect in effect_curve(
+        y, score, treatment, propensity, control, arm, sample_weight, pos_label
+    ):
+        qini = n_treated * effect
+        area += _area(rows, qini)
     under_the_line = rows[-1] * qini[-1] / 2
-    return float((_area(rows, qini) - under_the_line) / rows[-1] ** 2)
+    return float((area - under_the_line) / rows[-1] ** 2)
 
 
 # %% ../../nbs/20_uplift/07_qini.ipynb #4cd4cb61
@@ -192,8 +196,10 @@ def auuc_score(
     >>> auuc_score([1, 0, 0, 1], [0.9, 0.9, 0.1, 0.1], treatment=[1, 0, 1, 0])
     0.25
     """
-    rows, _, effect = effect_curve(y, score, treatment, propensity, control, arm, sample_weight, pos_label)
-    return float(_area(rows, rows * effect) / rows[-1] ** 2)
+    area = 0.0
+    for rows, _, effect in effect_curve(y, score, treatment, propensity, control, arm, sample_weight, pos_label):
+        area += _area(rows, rows * effect)
+    return float(area / rows[-1] ** 2)
 
 
 # %% ../../nbs/20_uplift/07_qini.ipynb #fd2c6087

@@ -22,6 +22,7 @@ from empulse_nb.uplift.experiment import (
     check_arm_sizes,
     check_money_precedes,
     known_propensity,
+    outcome_to_value,
     read_arms,
     read_money,
     read_outcome,
@@ -165,7 +166,7 @@ def read_record(
         raise ValueError(f"X has {n_rows(X)} rows and y has {n}. Pass one outcome for each row.")
     arm, arms = read_arms(treatment, control, n)
     money = read_money(loss, arms, amounts_from(X, dict(money)), n)
-    payoff = read_payoff(loss, arms, money, n, event)
+    payoff = read_payoff(loss, arms, money, n, outcome_to_value(outcome, event))
     check_money_precedes(loss, money, payoff, outcome, arm)
     weight = as_weights(sample_weight, n)
     relative = relative_weights(weight, n)
@@ -182,7 +183,9 @@ def read_record(
     if X is None:
         outcomes, chances = _guesses_without_features(outcome, arm, relative, chances)
     else:
-        outcomes, chances = cross_fit(X, outcome, arm, arms, chances, groups=groups, sample_weight=weight, **fitting)
+        outcomes, chances = cross_fit(
+            X, outcome, arm, arms, chances, pooled, groups=groups, sample_weight=weight, **fitting
+        )
     return Record(outcome, arm, arms, payoff, outcomes, chances, weight, units)
 
 
@@ -210,7 +213,7 @@ RECORD_DOCS = {
     "money": """
         value : float, array-like of shape (n_samples,) or str, default=None
             What one unit of y is worth, as known before the treatment, or the name of a column of X. It is negative if
-            y marks something bad, such as leaving. A yes-or-no outcome needs it, or `loss`; for an amount None is 1.
+            y marks something bad, such as leaving. An outcome of two values needs it, or `loss`; else None is 1.
         price : float, array-like of shape (n_samples,), str, dict or data frame, default=None
             What treating a row would cost, {arm: that cost}, or a frame with a column for each arm. None is 0.
         loss : CostTable, CostMatrix or Metric, default=None

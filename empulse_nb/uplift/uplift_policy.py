@@ -35,6 +35,7 @@ from empulse_nb.uplift.experiment import (
     ValueAndPrice,
     check_overlap,
     check_shares,
+    outcome_to_value,
     pricing_of,
     read_arms,
     read_money,
@@ -250,8 +251,8 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
         The arm that the others are measured against. None is 0 or False.
     value : float or str, default=None
         What the event, or one unit of an amount, is worth, or the column of X that says so. It is negative for an event
-        such as churn. For an amount None is 1. For a yes-or-no outcome `fit` and `effect` do without it, but choosing
-        an arm needs `value` or `loss`. Pass values per row to the calls.
+        such as churn. For an amount None is 1. For an outcome of two values `fit` and `effect` do without it, but
+        choosing an arm needs `value` or `loss`. Pass values per row to the calls.
     price : float, str or dict, default=None
         The price of every arm but the control, or {arm: price}. None is 0. Like `value`, it may name a column, and can
         be changed after `fit`.
@@ -359,6 +360,7 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
         arm, arms = read_arms(treatment, self.control, n)
         self.arms_ = label_array(arms)
         outcome, self.pos_label_ = read_outcome(y, n, self.loss, self.pos_label)
+        self._to_value = outcome_to_value(outcome, self.pos_label_)
         call = read_money(self.loss, arms, amounts_from(X, params), n)
         self._remember(call)
         _check_money(self, self._costs_for(X, call, "fit"), n)
@@ -506,7 +508,9 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
         n = len(table.values)
         arms = self.arms_.tolist()
         money = self._costs_for(X, call, "predict") if loss is None else read_money(loss, arms, call, n)
-        payoff = read_payoff(self.loss if loss is None else loss, arms, money, n, self.pos_label_)
+        loss = self.loss if loss is None else loss
+        event = getattr(self, "_to_value", self.pos_label_) if loss is None else self.pos_label_  # 0.3.0 stored none
+        payoff = read_payoff(loss, arms, money, n, event)
         estimates = self.response_model_.estimate(X, table)
         draw_totals = partial(_draw_totals, self.response_model_, table, estimates, payoff)
         return Gains(_expected_over_control(payoff, estimates), arms, draw_totals=draw_totals)

@@ -26,7 +26,7 @@ from empulse_nb.uplift import UpliftPolicy
 each = pytest.mark.parametrize
 N = 400
 rng = np.random.default_rng(0)
-X = pd.DataFrame({"usage": rng.normal(size=N), "clv": rng.uniform(2, 9, N)}, index=rng.permutation(N) + 1000)
+X = pd.DataFrame({"usage": rng.normal(size=N), "clv": rng.uniform(2, 9, N)}, index=rng.permutation(N))
 CLV = X.clv.to_numpy()
 EVENT = rng.random(N) < expit(2 * X.usage.to_numpy() - 1.5)
 Y = np.where(EVENT, "churn", "stay")  # the event sorts first

@@ -433,7 +433,7 @@ class TestCompare:
         found = compare([DummyClassifier()], X, y, loss=abstain, reference=LogisticRegression(), cv=2)
         assert found.profit["DummyClassifier"] == found.profit["always ok"]
         with pytest.raises(ValueError, match="does not choose among"):
-            compare([DummyClassifier()], PRICED, Y, **TRIAL)
+            compare([LogisticRegression(class_weight="balanced")], PRICED, Y, **TRIAL)
         plain = compare([TreePolicy(0)], X, Y == "late", fp_cost=1, fn_cost=1, reference=LogisticRegression(), cv=2)
         assert plain.profit["TreePolicy"] == approx(-np.mean(Y == "late"))
 

@@ -130,7 +130,7 @@ def compare(
     ----------
     models : dict or list of classifiers
         Classifiers, policies, pipelines or searches, by name or in a list. Copies are trained. With more than two
-        actions or outcomes, a classifier's labels must be actions.
+        actions or outcomes, a plain classifier whose labels are not actions is judged by the Bayes rule on its risks.
         A `TreePolicy` or `LinearPolicy` learns the realised gains.
     %(X)s
     y : array-like of shape (n_samples,)
@@ -192,6 +192,8 @@ def compare(
     prices = Prices(loss, amounts_from(X, costs), y, classes, event)
     check_known_beforehand(loss, prices.parameters, y)
     limits = read_limits(X, prices.actions, weight, top_k=top_k, budget=budget, spend=spend, capacity=capacity, by=by)
+    if top_k is not None or limits.spend[:, 1].any():
+        prices.check_second_acts()
     sensitive_feature = labels_from(X, sensitive_feature, "sensitive_feature")
 
     strata = classes.searchsorted(y) if event is None else y == event

@@ -36,7 +36,7 @@ from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import as_generator
 from ...plumbing.sklearn_private import scorer_keywords
 from ...rows.folds import Fold
-from ...rows.frames import amounts_from, labels_from, n_rows, select_rows
+from ...rows.frames import amounts_from, index_of, labels_from, n_rows, select_rows
 from ...rows.values import as_column, as_value, take_rows
 from ...solvers.limits import read_spend
 from ...tables.reader import allow_drift
@@ -76,9 +76,9 @@ class Trial(NamedTuple):
     ) -> tuple[Array, float]:
         """`answer(fitted, rows)` for the held-out rows of each fold, and the mean seconds that a fit took.
 
-        The model trains on `target`, or by default on the labels.
+        The model trains on the frame `target`, or by default on the labels.
         """
-        target = self.y if target is None else target
+        target = self.y if target is None else pd.DataFrame(target.to_numpy(), index_of(self.X), target.columns)
         answers = []
         seconds = []
         try:
@@ -132,6 +132,17 @@ class Prices:
             self.actions = sorted(self.labels, key=lambda label: label == event)
             outcome = (y == event).astype(np.intp)
         self.realised = as_gains(table_costs(self.loss, self.parameters, len(y)).realised(outcome))
+
+    def check_second_acts(self) -> None:
+        """Refuse a table whose first action answers the event, where a limit or a predicted event means the second."""
+        if self.costs is None or set(self.labels) <= set(self.actions):
+            return
+        if np.mean(self.costs.fn - self.costs.tp) < 0 and np.mean(self.costs.fp - self.costs.tn) < 0:
+            first, second = self.actions
+            raise ValueError(
+                f"loss lists {first!r} first, which makes {second!r} the action to take on the event {self.event!r}, "
+                f"where {first!r} does better. List {second!r} first, or pass the other outcome as pos_label."
+            )
 
     def positions_of(self, predicted: Any) -> Array:
         """The position of the action that each label of a classifier stands for."""
@@ -218,6 +229,8 @@ def _classifier_keywords(name: Any, model: Any, prices: Prices, sensitive_featur
             f"{name!r} does not choose among the actions {prices.actions} of loss. Pass BayesPolicy(classifier), a "
             "TreePolicy or a LinearPolicy."
         )
+    if not takes_costs(View(model).step):
+        prices.check_second_acts()
     for part in (*parts(model), View(model).step):
         has_event = isinstance(part, CostConsumer) or hasattr(part, "predict_risk")
         own = getattr(part, "pos_label", None) if has_event else None
@@ -241,6 +254,8 @@ def enter(name: Any, model: Any, prices: Prices, sensitive_feature: Any = None, 
         raise TypeError(f"{name!r} learns from an experiment, and is judged on one. Use uplift.compare_policies.")
     if getattr(view.step, "learns_from_gains", False):
         return Entry(name, model, {}, target=pd.DataFrame(prices.realised, columns=prices.actions))
+    if not set(prices.labels) <= set(prices.actions) and not takes_costs(view.step):  # its labels decide nothing
+        gives_risks = gives_risks or (hasattr(model, "predict_proba") and view.distortion is None)
     if not any(map(_is_policy, parts(view.step))) and not (gives_risks and prices.costs is None):
         return Entry(name, model, _classifier_keywords(name, model, prices, sensitive_feature))
     table = as_table(prices.loss, prices.labels, prices.event)

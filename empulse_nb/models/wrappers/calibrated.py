@@ -230,8 +230,8 @@ RULE_DOCS = {
             booster's label 1 is the event, unless y holds 0 and 1 itself.
         calibrator : {"sigmoid", "isotonic"}, CalibratedClassifierCV or None, default="sigmoid"
             How scores become risks: Platt scaling, isotonic regression, your own calibrator, or None to trust
-            `predict_proba`. Where risks decide, None is refused for an estimator whose probabilities are shifted
-            by class weights, a sampler, costs or bias mitigation.
+            `predict_proba`. Where risks decide, None and temperature scaling are refused for an estimator whose
+            probabilities are shifted by class weights, a sampler, costs or bias mitigation.
         cv : int, splitter or list of splits, default=3
             The folds that give held-out scores. Groups, and copies of a row, stay together.""",
     "random_state": """
@@ -365,7 +365,9 @@ class DecisionRule(CostWrapper):
         return np.zeros(0, dtype=np.intp), np.zeros(0)
 
     def _distortion(self) -> str | None:
-        """What shifts the uncalibrated probabilities. A search shows that only once it has chosen."""
+        """What shifts the probabilities and no calibrator undoes. A search shows that only once it has chosen."""
+        if self.calibrator is not None and getattr(self.calibrator, "method", None) != "temperature":
+            return None
         return View(self.estimator).distortion or View(getattr(self, "estimator_", None)).distortion
 
     def _check_gives_risks(self) -> None:
@@ -373,8 +375,8 @@ class DecisionRule(CostWrapper):
             raise ValueError("estimator has no predict_proba, so it gives no risk. Pass calibrator='sigmoid'.")
         if not self._offers("predict_risk"):
             raise ValueError(
-                f"{self._distortion()}, so its predict_proba is not a risk, and with calibrator=None "
-                "the rule would trust it. Leave calibrator at 'sigmoid'."
+                f"{self._distortion()}, so its predict_proba is not a risk, and calibrator={self.calibrator} "
+                "cannot undo that. Leave calibrator at 'sigmoid'."
             )
 
     # Risks for the rows that will be scored
@@ -412,9 +414,8 @@ class DecisionRule(CostWrapper):
         return self._probabilities(model, X, self.decided_for_)[:, self._event_index]
 
     def _offers(self, method: str) -> bool:
-        if self.calibrator is not None:
-            return True
-        has_proba = _native_booster(self.estimator) is not None or hasattr(self.estimator, "predict_proba")
+        has_own = _native_booster(self.estimator) is not None or hasattr(self.estimator, "predict_proba")
+        has_proba = has_own or self.calibrator is not None
         if method == "predict_risk":
             return has_proba and self._distortion() is None
         return has_proba or super()._offers(method)
