@@ -61,7 +61,7 @@ def booster_cut(booster: Any, sample: Sample, repeatable: bool = True) -> Guarde
     margin = np.add(library.margin(booster, sample.X), 0 if sample.start is None else sample.start, dtype=float)
 
     def decide(train: Array, test: Array) -> Array:
-        backend = library(library.fixed_length(booster), {})
+        backend = library(library.quick_copy(booster), {})
         train_booster(backend, sample.take(train))
         refitted = library.margin(backend.finish(backend.missing_start), sample.X).astype(float)
         return refitted[test] > safe_cut(sample.loss.take(train), refitted[train]).setting

@@ -242,8 +242,8 @@ class Backend:
         raise NotImplementedError
 
     @staticmethod
-    def fixed_length(estimator: Any) -> Any:
-        """A silent, unfitted copy of a finished estimator, which trains for as many rounds as that one kept."""
+    def quick_copy(estimator: Any) -> Any:
+        """A silent, unfitted copy of a finished estimator, with a `_quick_schedule` for the rounds that it kept."""
         raise NotImplementedError
 
 
@@ -251,6 +251,14 @@ def _copy_without(estimator: Any, names: Sequence[str], **settings: Any) -> Any:
     """An unfitted estimator with these new `settings`, and without those of these `names`."""
     kept = {name: value for name, value in estimator.get_params(deep=False).items() if name not in names}
     return type(estimator)(**kept | settings)
+
+
+# %% ../../../nbs/17_models/03_boosting/02_libraries.ipynb #1f78b244
+def _quick_schedule(rounds: int, learning_rate: float) -> dict[str, Any]:
+    """Settings that go about as far in fewer rounds."""
+    fewer = min(rounds, max(rounds // 5, 20))
+    faster = min(learning_rate * rounds / fewer, 0.8)  # a full Newton step can overshoot
+    return {"n_estimators": fewer, "learning_rate": max(faster, learning_rate)}
 
 
 # %% ../../../nbs/17_models/03_boosting/02_libraries.ipynb #0c6210c2
@@ -589,9 +597,10 @@ class XGBoost(Backend):
         return estimator.predict(X, output_margin=True, iteration_range=(0, rounds))
 
     @staticmethod
-    def fixed_length(estimator: Any) -> Any:
-        rounds = estimator.get_booster().num_boosted_rounds()
-        return _copy_without(estimator, ["early_stopping_rounds", "callbacks"], n_estimators=rounds)
+    def quick_copy(estimator: Any) -> Any:
+        _, rate = XGBoost(estimator, {})._length()
+        schedule = _quick_schedule(estimator.get_booster().num_boosted_rounds(), rate)
+        return _copy_without(estimator, ["eta", "early_stopping_rounds", "callbacks"], **schedule)
 
 
 # %% ../../../nbs/17_models/03_boosting/02_libraries.ipynb #d2e4274c
@@ -706,9 +715,9 @@ class LightGBM(Backend):
         return estimator.predict(X, raw_score=True, num_iteration=rounds or None)
 
     @staticmethod
-    def fixed_length(estimator: Any) -> Any:
-        rounds = estimator.booster_.current_iteration()
-        return _copy_without(estimator, [*_ROUNDS, *_PATIENCE, "verbosity"], n_estimators=rounds, verbose=-1)
+    def quick_copy(estimator: Any) -> Any:
+        schedule = _quick_schedule(estimator.booster_.current_iteration(), LightGBM(estimator, {}).setting(*_RATE))
+        return _copy_without(estimator, [*_ROUNDS, *_RATE, *_PATIENCE, "verbosity"], **schedule, verbose=-1)
 
 
 # %% ../../../nbs/17_models/03_boosting/02_libraries.ipynb #5a21a6cd
@@ -842,11 +851,12 @@ class CatBoost(Backend):
         return estimator.predict(X, prediction_type="RawFormulaVal", ntree_end=rounds)
 
     @staticmethod
-    def fixed_length(estimator: Any) -> Any:
+    def quick_copy(estimator: Any) -> Any:
+        best_model = "use_best_model", "best_model_min_trees"
         return _copy_without(
             estimator,
-            [*_ITERATIONS, *_STOPPING, *_OUTPUT, "early_stopping_rounds", "use_best_model", "best_model_min_trees"],
-            iterations=estimator.tree_count_,
+            [*_ITERATIONS, *_STOPPING, *_OUTPUT, *best_model, "eta", "early_stopping_rounds"],
+            **_quick_schedule(estimator.tree_count_, estimator.learning_rate_),
             silent=True,
             text_features=estimator.get_text_feature_indices() or None,
             embedding_features=estimator.get_embedding_feature_indices() or None,

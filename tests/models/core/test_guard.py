@@ -99,6 +99,20 @@ def test_a_clear_signal_is_not_cross_validated(name, monkeypatch):
     MODELS[name](fp_cost=1, fn_cost=2).fit(*draw(3000, strength=2.5))
 
 
+@each("rate", ["learning_rate", "eta"])
+@each(
+    "booster",
+    [XGBClassifier, partial(LGBMClassifier, verbose=-1), partial(CatBoostClassifier, thread_count=1, verbose=0)],
+    ids=["XGBoost", "LightGBM", "CatBoost"],
+)
+def test_the_folds_get_fewer_and_longer_steps(booster, rate):
+    estimator = booster(n_estimators=50, max_depth=2, **{rate: 0.1})
+    fitted = models.CSBoostClassifier(estimator, fp_cost=1, fn_cost=2).fit(*draw(200, strength=2)).estimator_
+    settings = csboost.backend_of(fitted).quick_copy(fitted).get_params()
+    assert (settings["n_estimators"], settings["learning_rate"]) == pytest.approx((20, 0.25))
+    assert "eta" not in settings
+
+
 def test_copies_give_the_leaves_no_more_evidence():
     X, y = draw(200, strength=2)
     once, copied = (MODELS["XGBoost"](fp_cost=1, fn_cost=2).fit(X.repeat(k, 0), y.repeat(k)) for k in (1, 4))
