@@ -228,7 +228,7 @@ class TestTotals:
     def test_treating_everyone_has_the_error_of_a_difference_of_means(self, copies):
         rows = np.arange(N).repeat(copies)
         model = UpliftPolicy(value=100, price=3).fit(np.ones((len(rows), 1)), Y[rows], treatment=W[rows], groups=rows)
-        arms = [Y[W == arm] for arm in (0, 1)]
+        arms = [Y[arm == W] for arm in (0, 1)]
         error = sum(y.var() / len(y) for y in arms)
         noise = sum(y.var() for y in arms)
         draws = self.draws(model, np.ones((500, 1)))

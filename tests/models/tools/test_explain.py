@@ -246,10 +246,12 @@ def test_a_selection_full_of_gaps_is_no_changed_export():
     gappy = RAW[RAW.b.isna()]
     parts = explain(model, gappy, background=RAW)
     pd.testing.assert_frame_equal(parts, explain(model, RAW, background=RAW).loc[gappy.index], atol=1e-6)
+    assert (model.predict(gappy) == model.predict(RAW)[RAW.b.isna()]).all()
+    emptied = RAW.assign(a=np.nan)  # training saw no gap there
     with pytest.raises(ValueError, match="empty"):
-        explain(model, gappy, background=gappy)
+        explain(model, emptied, background=emptied)
     with pytest.raises(ValueError, match="empty"):
-        model.predict(gappy)
+        model.predict(emptied)
 
 
 def test_a_distilled_model_names_raw_columns(no_sampling):
