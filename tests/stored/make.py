@@ -1,7 +1,8 @@
 """Small estimators, samplers and metrics to store, and the questions that they must answer in the same way ever after.
 
 The files beside this one stand for what users have on disk, and are never written again. To add one, call `store`
-with release 0.2.0, or `store_with_skops` with a later one, and name its format. Files that end in .costs hold the JSON of `to_dict`.
+with release 0.2.0, or `store_with_skops` with a later one, and name its format. Files that end in .costs hold the
+JSON of `to_dict`.
 
 The promise covers our own classes and attributes. A booster, a scikit-learn estimator or a pandas table inside one of
 our models is stored under its own library's rules, so the wrappers here hold our own models wherever they can.
