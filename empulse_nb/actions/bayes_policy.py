@@ -26,7 +26,7 @@ from ..metrics.pricing import Pricing, as_table, check_known_beforehand, table_c
 from ..models.automatic.autocs import SHRINKAGE_DOCS
 from ..models.automatic.blending import as_targets
 from ..models.automatic.risk_model import AutoRiskClassifier, risk_model
-from ..models.core.classifier import check_columns, counted_rows
+from ..models.core.classifier import check_columns, watch_for
 from ..models.core.consumer import CostConsumer, atomic
 from ..models.core.guard import Guarded
 from ..models.core.wrapper import estimator_keywords
@@ -34,11 +34,10 @@ from ..models.wrappers.calibration import ClassShares, Shrinkage, read_base_rate
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import warn
 from ..plumbing.docstrings import shared_docs
-from ..rows.frames import amounts_from, index_of, is_frame, lined_up, n_rows
+from ..rows.frames import amounts_from, index_of, lined_up, n_rows
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
-from ..tables.identifiers import find_identifiers
-from ..tables.reader import allow_drift
+from ..tables.reader import TableReader, allow_drift
 
 # %% auto #0
 __all__ = ["by_outcome", "BayesPolicy"]
@@ -145,6 +144,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
     cost_methods: ClassVar[tuple[str, ...]] = ("fit", "score", "predict")
     chooses_actions = True
     fallback_: str | None = None
+    watch_: TableReader | None = None  # if the estimator does not read the table itself
     _shrinkage = Shrinkage()
 
     def __init__(
@@ -211,10 +211,11 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         weight = as_weights(sample_weight, len(y))
 
         model = risk_model(self.estimator, self.cv, self.random_state, self.pos_label_)
+        self.watch_ = None
         if isinstance(model, AutoRiskClassifier):
             model.set_params(base_rate=None)  # the policy applies it
-        elif is_frame(X):
-            find_identifiers(*counted_rows(X, as_targets(outcomes, len(self.classes_)), weight, groups))
+        else:
+            self.watch_ = watch_for(X, as_targets(outcomes, len(self.classes_)), weight, groups, self.estimator)
         self.estimator_ = model.fit(X, self.classes_[outcomes], sample_weight=weight, groups=groups, **others)
         self.class_shares_ = by_outcome(model.class_shares_[None], model.classes_, self.loss_.outcomes)[0]
         unseen = self.classes_[self.class_shares_ == 0].tolist()
@@ -282,6 +283,8 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         """
         check_is_fitted(self)
         check_columns(self, X, reset=False)
+        if self.watch_ is not None:
+            self.watch_.check(X)
         shares = ClassShares(self.class_shares_, self._live_shares())
         return self._shrinkage.apply(shares.shift(self._own_probabilities(X)), shares)
 

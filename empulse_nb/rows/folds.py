@@ -68,7 +68,7 @@ def _names_rows(column: Array) -> bool:
     could_name = kind in ("integer", "string") or (
         kind == "floating" and all(map(float.is_integer, first.astype(float)))
     )
-    return could_name and _value_codes(first).max() == 49 and _value_codes(column).max() == len(column) - 1
+    return could_name and all(_value_codes(part).max() == len(part) - 1 for part in (first, column))
 
 
 def _value_codes(column: Any) -> Array:

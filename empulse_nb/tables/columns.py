@@ -179,8 +179,15 @@ def is_declared(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
+def _typed(column: pd.Series) -> pd.Series:
+    """The column, with durations that are held as objects in their own type."""
+    holds_durations = column.dtype == object and pd.api.types.infer_dtype(column).startswith("timedelta")
+    return pd.to_timedelta(column) if holds_durations else column
+
+
 def contents(column: pd.Series) -> tuple[str, Cells | None]:
     """What a column holds: "numbers", "durations", "dates", "levels" or "constant"; and the cells of any text."""
+    column = _typed(column)
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {column.name!r} of X. Pass real numbers.")
     if column.dtype.kind in _KIND_OF_TYPE:
@@ -260,18 +267,19 @@ class Reading(Stored):
         """How many columns `read` gives."""
         return {"numbers": 1, "dates": 4, "levels": 1}.get(self.kind, 0)
 
-    def read(self, column: pd.Series) -> Array:
-        """The column as a table of floats."""
+    def read(self, column: pd.Series, strict: bool = True) -> Array:
+        """The column as a table of floats. If `strict`, an unreadable cell that holds a digit is refused."""
+        column = column if self.kind == "levels" else _typed(column)
         given = _KIND_OF_TYPE.get(column.dtype.kind, "text")
         if not self._takes(given):
             if column.isna().all():  # an empty column comes in any type
-                return self._from_text(column)
+                return self._from_text(column, strict)
             raise ValueError(
                 f"Column {column.name!r} of X holds {given}, but held {self.holds} in training. Convert it to the type "
                 "and unit that it had then, or refit."
             )
         if self.kind == "levels" or given == "text":
-            return self._from_text(column)
+            return self._from_text(column, strict)
         if given == "dates":
             return date_parts(column)
         numbers = column.dt.total_seconds() if given == "durations" else column
@@ -284,14 +292,15 @@ class Reading(Stored):
             return self.holds != "durations"
         return given == self.holds or (self.kind == "levels" and self.declared)
 
-    def _from_text(self, column: pd.Series) -> Array:
+    def _from_text(self, column: pd.Series, strict: bool) -> Array:
         cells = read_cells(column, self.declared)
         if self.kind == "levels":
             return cells.per_row(self._codes(cells.texts), gap=len(self.levels) + 1.0)[:, None]
         values = parse(cells, self.kind)
         unread = cells.texts[np.isinf(values[:, 0])]
-        for text in unread[self._is_no_gap(unread)]:
-            raise _unreadable(column.name, self.kind, text)
+        no_gaps = unread[self._is_no_gap(unread)]
+        if strict and len(no_gaps):
+            raise _unreadable(column.name, self.kind, no_gaps.iloc[0])
         return cells.per_row(values)
 
     def _is_no_gap(self, texts: pd.Series) -> Array:
@@ -315,6 +324,7 @@ def reading_of_levels(levels: pd.Series, column: pd.Series, cells: Cells) -> Rea
     aliases = levels.map(_alias)
     reading.levels = hash_texts(levels)
     reading.aliases = np.where(aliases.isin(shared), reading.levels, hash_texts(aliases))
+    reading.new_share = float(cells.counts[cells.counts == 1].sum() / len(column))  # the Good-Turing estimate
     some_are_numbers = not np.isnan(parse_numbers(every_alias)).all()
     reading.takes_numbers = some_are_numbers and bool(np.isnan(parse_numbers(shared)).all())
     return reading

@@ -14,9 +14,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from ..estimators.view import View, comes_from, parts
 from ..plumbing.arrays import Array
 from ..plumbing.storage import Stored
 from ..rows.frames import is_frame, to_pandas
@@ -26,6 +29,7 @@ from empulse_nb.tables.columns import (
     finite,
     hash_texts,
     is_declared,
+    parse_numbers,
     plain,
     read_cells,
     reading_of_levels,
@@ -35,7 +39,16 @@ from .identifiers import find_identifiers
 from .reader import TableReader, as_frame, choose_reading, describe_numbers, holds_plain_numbers
 
 # %% auto #0
-__all__ = ["ColumnEncoder", "NumberEncoder", "as_table", "FeatureRules", "Column", "FeatureReader"]
+__all__ = [
+    "ColumnEncoder",
+    "NumberEncoder",
+    "reads_its_table",
+    "watch_columns",
+    "as_table",
+    "FeatureRules",
+    "Column",
+    "FeatureReader",
+]
 
 # %% ../../nbs/04_tables/04_encoders.ipynb #540b216c
 _MAX_LEVELS = 50  # for each column
@@ -160,6 +173,8 @@ class ColumnEncoder(Stored, BaseEstimator):
 # %% ../../nbs/04_tables/04_encoders.ipynb #31c979fa
 def _check_holds_numbers(column: pd.Series) -> None:
     kind, _ = contents(column.astype(object) if is_declared(column) else column)
+    if is_declared(column) and pd.Series(parse_numbers(read_cells(column, True).texts)).dropna().duplicated().any():
+        kind = "levels"  # such as "01" and "1", which would become one number
     if kind not in ("numbers", "constant"):
         raise ValueError(
             f"Column {column.name!r} of X holds {kind}, and this model takes numbers only. Encode it in a pipeline, or "
@@ -194,6 +209,42 @@ class NumberEncoder(Stored):
     def describe(self) -> pd.DataFrame:
         """How each column is read."""
         return self.reader.describe()
+
+
+# %% ../../nbs/04_tables/04_encoders.ipynb #0bd83dd7
+def reads_its_table(estimator: Any) -> bool:
+    """Whether the table reaches a model of ours as it is, which then applies these rules itself."""
+    view = View(estimator)
+    return comes_from(view.step, "empulse_nb") and len(view.earlier_steps) == len(view.samplers)
+
+
+def _may_drop_columns(step: Any) -> bool:
+    picks = any(isinstance(part, ColumnTransformer | FunctionTransformer) for part in parts(step))
+    return picks or (hasattr(step, "transform") and not comes_from(step, "sklearn"))
+
+
+def _watched_as(column: pd.Series) -> Reading:
+    if pd.api.types.infer_dtype(column) in ("string", "categorical"):
+        reading = Reading("levels")
+        reading.takes_numbers = True
+        return reading
+    is_dense = not isinstance(column.dtype, pd.SparseDtype)
+    return Reading(contents(column)[0] if is_dense and column.dtype.kind in "biufmM" else "untouched")
+
+
+def watch_columns(X: Any, units: Array | None, target: Array, estimator: Any = None) -> TableReader | None:
+    """A reader to `check` later tables with, for a model or the `estimator` that it hands the training table X to."""
+    stays = estimator is not None and not reads_its_table(estimator)
+    identifiers = find_identifiers(X, units, target, stays)
+    if estimator is not None and (not stays or any(map(_may_drop_columns, View(estimator).earlier_steps))):
+        return None
+    frame = as_frame(X)
+    readings = [Reading("numbers") for _ in frame.columns]
+    if is_frame(X):
+        readings = [_watched_as(column) for _, column in frame.items()]
+    reader = TableReader()
+    reader.adopt(frame, [Reading("identifier") if j in identifiers else r for j, r in enumerate(readings)])
+    return reader
 
 
 # %% ../../nbs/04_tables/04_encoders.ipynb #4a622faf

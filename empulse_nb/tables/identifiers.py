@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..plumbing.arrays import Array
 from ..rows.frames import is_frame, to_pandas
-from .columns import MIN_HOLDERS, Cells, contents, is_declared, parse
+from .columns import MIN_HOLDERS, Cells, contents, is_declared, parse, parse_numbers
 
 # %% auto #0
 __all__ = [
@@ -78,6 +78,14 @@ def _looks_handed_out(values: Array) -> bool:
     return bool(values.max() < 10 * values.min() or (steps >= 0).all() or (steps <= 0).all())
 
 
+def _too_long_to_measure(column: pd.Series, values: Array) -> bool:
+    """Whether over fifty whole numbers have more digits than a float holds. No measurement is that exact."""
+    if column.dtype.kind == "f" or not (np.abs(values) > 2**53).any():
+        return False
+    written = column.dropna().astype(str)
+    return bool(written.nunique() > 50 and written.str.strip().str.isdigit().mean() > 0.5)
+
+
 def numbers_identify(name: Any, values: Array, units: Array | None = None) -> bool:
     """Whether a column of numbers, with NaN for gaps, looks as if it named rows or customers."""
     if (values[:100] > np.floor(values[:100])).any():  # which settles it for most measurements
@@ -91,8 +99,11 @@ def numbers_identify(name: Any, values: Array, units: Array | None = None) -> bo
         return True
     if len(distinct) <= 50 or np.abs(distinct).max() > 2**53:
         return False
-    if units is not None and avoids_ties(values[np.unique(units[known], return_index=True)[1]]):
-        return True
+    if units is not None:
+        rows = pd.DataFrame({"unit": units[known], "value": values})
+        is_resampled = counts.mean() < 3  # then a unit may hold several numbers, each a few times
+        if avoids_ties(rows.drop_duplicates(None if is_resampled else "unit")["value"].to_numpy()):
+            return True
     return avoids_ties(values) or _numbers_customers(distinct, counts)
 
 
@@ -116,6 +127,8 @@ def _deviations(target: Array) -> Array:
 def order_predicts(values: Array, target: Array, units: Array | None = None) -> bool:
     """Whether some stretch of `values` wins a tenth of the stakes in a column of `target`, beyond chance."""
     known = np.isfinite(values)
+    if not known.any():
+        return False
     position = np.unique(values[known], return_inverse=True)[1]
     unit = position if units is None else units[known]
     for deviation in _deviations(target[known]).T:
@@ -153,18 +166,37 @@ def _refusal(name: Any, to_declare: str) -> ValueError:
     )
 
 
-def is_identifier(column: pd.Series, kind: str, cells: Cells | None, units: Array | None, target: Array | None) -> bool:
-    """Whether to leave out a column with these `contents`. One that predicts the `target` is refused."""
+def is_identifier(
+    column: pd.Series, kind: str, cells: Cells | None, units: Array | None, target: Array | None, stays: bool = False
+) -> bool:
+    """Whether to leave out a column with these `contents`. One that predicts the `target` is refused.
+
+    If it `stays` in the table, any resemblance between neighbouring numbers counts as predicting.
+    """
+
+    def refuse_if_predictive(values: Array, to_declare: str = ".astype(float) + 0.5") -> None:
+        if target is None:
+            return
+        neighbours = np.nan_to_num(pd.Series(values).rank(method="min").to_numpy() // 10, nan=-1)
+        if order_predicts(values, np.asarray(target), units) or (
+            stays and levels_predict(neighbours, np.asarray(target), units)
+        ):
+            raise _refusal(column.name, to_declare)
+
     if kind == "numbers":
         values = column.to_numpy(float, na_value=np.nan) if cells is None else cells.per_row(parse(cells, kind))[:, 0]
-        identifies = numbers_identify(column.name, values, units)
-        if identifies and target is not None and order_predicts(values, np.asarray(target), units):
-            raise _refusal(column.name, ".astype(float) + 0.5")
+        identifies = _too_long_to_measure(column, values) or numbers_identify(column.name, values, units)
+        if identifies:
+            refuse_if_predictive(values)
         return identifies
     if kind != "levels" or cells is None:
         return False
     counts = cells.counts
     if len(counts) > 1 and counts[cells.holders(units) >= MIN_HOLDERS].sum() < 0.05 * counts.sum():
+        if is_declared(column) and column.cat.ordered:
+            refuse_if_predictive(cells.per_row(np.zeros(len(counts))) + column.cat.codes.to_numpy(), ".cat.codes + 0.5")
+        elif is_declared(column):
+            refuse_if_predictive(cells.per_row(parse_numbers(cells.texts)))
         return True
     identifies = levels_identify(column.name, counts)
     if not identifies or target is None or not levels_predict(cells.positions, np.asarray(target), units):
@@ -175,7 +207,7 @@ def is_identifier(column: pd.Series, kind: str, cells: Cells | None, units: Arra
 
 
 # %% ../../nbs/04_tables/02_identifiers.ipynb #faa50281
-def find_identifiers(X: Any, units: Array | None = None, target: Array | None = None) -> list[int]:
+def find_identifiers(X: Any, units: Array | None = None, target: Array | None = None, stays: bool = False) -> list[int]:
     """The positions of a frame's identifiers. One that predicts the `target` is refused. Other tables have none."""
     if not is_frame(X) or X.shape[1] == 1:
         return []
@@ -185,6 +217,6 @@ def find_identifiers(X: Any, units: Array | None = None, target: Array | None = 
             kind, cells = contents(column)
         except TypeError:  # lists or dicts, which a user's pipeline may know how to read
             continue
-        if is_identifier(column, kind, cells, units, target):
+        if is_identifier(column, kind, cells, units, target, stays):
             found.append(position)
     return found

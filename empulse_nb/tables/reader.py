@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import bdtrc
+from scipy.special import bdtrc, betaincinv
 from sklearn.model_selection import cross_validate
 from sklearn.utils import check_array
 
@@ -101,7 +101,7 @@ def choose_reading(
 
 
 # %% ../../nbs/04_tables/03_reader.ipynb #87639f59
-def _read_columns(frame: pd.DataFrame, readings: list[Reading]) -> Array:
+def _read_columns(frame: pd.DataFrame, readings: list[Reading], strict: bool = True) -> Array:
     """Each column's reading, side by side. It may share memory with the frame."""
     plain = np.array([r.holds == "numbers" and dtype.kind in "biuf" for r, dtype in zip(readings, frame.dtypes)])
     if plain.all() and holds_plain_numbers(frame):
@@ -111,7 +111,7 @@ def _read_columns(frame: pd.DataFrame, readings: list[Reading]) -> Array:
     values = np.empty((len(frame), widths.sum()), order="F")
     values[:, starts[plain]] = frame.iloc[:, plain].to_numpy(float, na_value=np.nan)
     for j in np.flatnonzero(~plain & (widths > 0)):
-        values[:, starts[j] : starts[j] + widths[j]] = readings[j].read(frame.iloc[:, j])
+        values[:, starts[j] : starts[j] + widths[j]] = readings[j].read(frame.iloc[:, j], strict)
     return values
 
 
@@ -149,7 +149,7 @@ def allow_drift() -> Iterator[None]:
 
     A model refuses a batch in which far too many rows hold what training as good as never saw, because that is nearly
     always a broken export. Inside this block, and in this thread, it scores them: unknown levels count as rare ones,
-    and unreadable words as gaps. A column that has changed its type, or needs a guess to read, is still refused.
+    and cells that cannot be read as gaps. A column that has changed its type is still refused.
 
     Yields
     ------
@@ -178,8 +178,14 @@ def drift_is_allowed() -> bool:
     return _DRIFT_IS_ALLOWED.get()
 
 
-def _in_cross_validation() -> bool:
-    return any(frame.f_globals.get("__name__") == cross_validate.__module__ for frame, _ in traceback.walk_stack(None))
+def _is_excused() -> bool:
+    """Whether the switch is on, or scikit-learn is scoring a fold."""
+    for frame, _ in traceback.walk_stack(None):
+        module = str(frame.f_globals.get("__name__"))
+        is_fitting = module.startswith("sklearn.") and "fit" in frame.f_code.co_name.split("_")
+        if is_fitting or module == cross_validate.__module__:
+            return True
+    return drift_is_allowed()
 
 
 # %% ../../nbs/04_tables/03_reader.ipynb #7c9551a0
@@ -214,31 +220,46 @@ class DriftGuard(Stored):
     counts: Array  # and the number of rows in training
     low: Array  # numbers beyond these limits are far outside the range of training
     high: Array
+    n_rows: float = 1e9  # in training; if that is not known, the shares count as exact
+
+    def _largest_shares(self) -> Array:
+        """The upper confidence bound of each share."""
+        seen = self.shares * self.n_rows
+        return betaincinv(seen + 1, np.maximum(self.n_rows - seen, 1e-9), 0.999)
 
     def check(self, values: Array) -> None:
         """Refuse a batch with far too many faults in a column, and warn of numbers that are far out of range."""
         if len(values) < _FEWEST_ROWS or drift_is_allowed():
             return
         sample = _subsample(values)
-        allowed = self.shares.copy()
-        allowed[:2][self.shares[:2] >= _KNOWN_SHARE] = 1
-        suspect = far_too_many(_count_faults(sample, self.n_codes), len(sample), allowed)
+        found = _count_faults(sample, self.n_codes)
+        suspect = far_too_many(found, len(sample), self.shares)
         n_outside = (np.isfinite(sample) & ((sample < self.low) | (sample > self.high))).sum(axis=0)
         outside = far_too_many(n_outside, len(sample), np.zeros(1))
-        if not (suspect.any() or outside.any()) or _in_cross_validation():
+        if not (suspect.any() or outside.any()) or _is_excused():
             return
         counts = _count_faults(values, self.n_codes)
-        for fault, j in np.argwhere(suspect & (counts > self.counts)):
-            raise ValueError(
+        suspect &= far_too_many(found, len(sample), self._largest_shares()) & (counts > self.counts)
+        doubts = []
+        for fault, j in np.argwhere(suspect):
+            finding = (
                 f"Column {self.names[j]!r} of X {_FAULTS[fault]} in {counts[fault, j]} of {len(values)} rows, against "
-                f"{self.shares[fault, j]:.0%} in training. Write it as it was written then, or refit without it or on "
-                "rows like these. To score them as they are, call inside `with empulse_nb.models.allow_drift():`."
+                f"{self.shares[fault, j]:.0%} in training."
             )
+            is_known = _FAULTS[fault] != "holds unknown levels" and self.shares[fault, j] >= _KNOWN_SHARE
+            if not is_known:
+                raise ValueError(
+                    f"{finding} Write it as it was written then, or refit without it or on rows like these. To score "
+                    "them as they are, call inside `with empulse_nb.models.allow_drift():`."
+                )
+            doubts.append(finding)
         if outside.any():
             names = [self.names[j] for j in np.flatnonzero(outside)]
+            doubts.append(f"In many rows of X, {names} lie far outside the range of training.")
+        if doubts:
             warn(
-                f"In many rows of X, {names} lie far outside the range of training. Check the unit, or refit on rows "
-                "like these. `with empulse_nb.models.allow_drift():` silences this."
+                f"{' '.join(doubts)} Check the export and its units, or refit on rows like these. "
+                "`with empulse_nb.models.allow_drift():` silences this."
             )
 
 
@@ -253,7 +274,7 @@ def _learn_guard(values: Array, names: list[Any], n_codes: Array, new_share: Arr
     counts[:, is_constant] = np.iinfo(np.int64).max  # no model has used such a column, so anything may stand in it
     middle = pd.DataFrame(finite(_subsample(values))).quantile([0.05, 0.95]).to_numpy()
     margin = np.where(has_range & ~is_constant, middle[1] - middle[0], np.nan)
-    return DriftGuard(names, n_codes, shares, counts, low - margin, high + margin)
+    return DriftGuard(names, n_codes, shares, counts, low - margin, high + margin, len(values))
 
 
 # %% ../../nbs/04_tables/03_reader.ipynb #c5b872a5
@@ -322,9 +343,16 @@ class TableReader(Stored):
         frame = as_frame(X)
         if frame.shape[1] != len(self.names):
             raise ValueError(f"X has {frame.shape[1]} columns. Pass the {len(self.names)} that training had.")
-        values = _read_columns(frame, self.readings)
+        values = _read_columns(frame, self.readings, strict=not _is_excused())
         self.guard.check(values)
         return Table(_with_gaps(values), self)
+
+    def check(self, X: Any) -> None:
+        """Refuse what `read` would, for a model that takes the table as it is. A sparse one passes."""
+        if isinstance(X, np.ndarray) and X.dtype.kind == "f" and all(r.holds == "numbers" for r in self.readings):
+            self.guard.check(X)
+        elif not sparse.issparse(X):
+            self.read(X)
 
     def describe(self) -> pd.DataFrame:
         """For each raw column: how it is read, its number of levels, and its share of gaps in training."""

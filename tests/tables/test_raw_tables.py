@@ -166,7 +166,7 @@ def test_codes_that_differ_in_their_zeros_stay_apart(declared):
 
 @each("later", [CODE, CODE.astype(str), DAY])
 def test_a_duration_stays_a_duration(later):
-    with pytest.raises(ValueError, match="'it' of X holds .*, but held durations"):
+    with pytest.raises(ValueError, match=r"'it' of X holds .*, but held durations"):
         read(DAY - DAY.min(), later)
 
 

@@ -35,12 +35,20 @@ from ...rows.folds import independent_units, read_groups
 from ...rows.frames import amounts_from, column_names, index_of, is_frame, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_labels, two_labels
 from ...rows.values import as_array, as_column, as_weights
-from ...tables.encoders import ColumnEncoder, NumberEncoder
+from ...tables.encoders import ColumnEncoder, NumberEncoder, watch_columns
 from ...tables.identifiers import find_identifiers
-from ...tables.reader import allow_drift, as_frame, describe_numbers
+from ...tables.reader import TableReader, allow_drift, as_frame, describe_numbers
 
 # %% auto #0
-__all__ = ["read_target", "check_columns", "read_features", "counted_rows", "for_classifier", "CostClassifier"]
+__all__ = [
+    "read_target",
+    "check_columns",
+    "read_features",
+    "counted_rows",
+    "watch_for",
+    "for_classifier",
+    "CostClassifier",
+]
 
 
 # %% ../../../nbs/17_models/01_core/03_classifier.ipynb #3bf76485
@@ -149,6 +157,14 @@ def counted_rows(X: Any, target: Array, weight: Array | None, groups: Any) -> tu
     return frame, independent_units(frame, largest, units), target
 
 
+def watch_for(X: Any, target: Array, weight: Array | None, groups: Any, estimator: Any = None) -> TableReader | None:
+    """The result of `watch_columns` for a frame or an array of numbers. Any other input is not watched."""
+    if is_frame(X):
+        return watch_columns(*counted_rows(X, target, weight, groups), estimator)
+    holds_numbers = isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
+    return watch_columns(X, None, target, estimator) if holds_numbers else None
+
+
 # %% ../../../nbs/17_models/01_core/03_classifier.ipynb #3e0ade27
 def for_classifier(gains: Gains) -> Gains:
     """The same gains with a metric, and with acting as the second action."""
@@ -180,6 +196,7 @@ class CostClassifier(ClassifierMixin, CostConsumer):
     fallback_: str | None = None  # what the guard made it fall back on
     encoder_: Any = None  # a ColumnEncoder, if it was trained on text, dates or categories
     number_encoder_: NumberEncoder | None = None  # if it was trained on a frame of numbers
+    watch_: TableReader | None = None  # if the table passes as it is, and gaps would raise no error
 
     def _fit(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
         """Learn from the checked features. `groups` numbers the rows that the caller says belong together."""
@@ -196,12 +213,12 @@ class CostClassifier(ClassifierMixin, CostConsumer):
 
     def _learn_columns(self, X: Any, target: Array, weight: Array | None, groups: Any, student: bool = False) -> None:
         """Choose how this table and later ones are read."""
-        for earlier in ("encoder_", "number_encoder_", "gain_kept_"):
+        for earlier in ("encoder_", "number_encoder_", "watch_", "gain_kept_"):
             self.__dict__.pop(earlier, None)
-        if not (is_frame(X) or _holds_text(X)):
-            return
         needs_filling = not get_tags(self).input_tags.allow_nan
-        if self.accepts.get("skip_check_array"):
+        if not (is_frame(X) or _holds_text(X)):
+            self.watch_ = None if needs_filling else watch_for(X, target, weight, groups)
+        elif self.accepts.get("skip_check_array"):
             if is_frame(X):
                 find_identifiers(*counted_rows(X, target, weight, groups))
         elif (self.reads_tables or student) and (_holds_text(X) or (student and needs_filling and _has_gaps(X))):
@@ -213,7 +230,10 @@ class CostClassifier(ClassifierMixin, CostConsumer):
 
     def _read_features(self, X: Any, reset: bool = False) -> Any:
         if self.encoder_ is None:
-            return read_features(self, X, reset, self.accepts, self.number_encoder_)
+            features = read_features(self, X, reset, self.accepts, self.number_encoder_)
+            if self.watch_ is not None and not reset:
+                self.watch_.check(features)
+            return features
         if not self.reads_tables:  # a student's columns are the encoded ones
             return read_features(self, self.encoder_.to_frame(X), reset, self.accepts)
         if reset:

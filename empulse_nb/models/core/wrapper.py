@@ -28,7 +28,7 @@ from ...estimators.view import View, comes_from, is_search, parts
 from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.metric import BaseMetric
 from ...metrics.pricing import Pricing
-from .classifier import CostClassifier
+from .classifier import CostClassifier, watch_for
 from .consumer import COST_NAMES, CostConsumer, RemembersCosts
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import UnsupportedError
@@ -421,6 +421,9 @@ class CostWrapper(CostInheritor):
     accepts: ClassVar[dict[str, Any]] = {"skip_check_array": True}
     estimator_: Any
     layout_: Layout = None  # "sparse" or "dense", if the estimator tells them apart
+
+    def _learn_columns(self, X: Any, target: Array, weight: Array | None, groups: Any, student: bool = False) -> None:
+        self.watch_ = watch_for(X, target, weight, groups, self.estimator)
 
     def _read_features(self, X: Any, reset: bool = False) -> Any:
         if reset:

@@ -32,6 +32,7 @@ from ...rows.folds import independent_units, make_folds
 from ...rows.frames import amounts_from, labels_from, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_classes
 from ...rows.values import as_weights, take_rows
+from ...tables.encoders import reads_its_table
 from ...tables.identifiers import find_identifiers
 
 # %% auto #0
@@ -198,7 +199,8 @@ def compare(
 
     strata = classes.searchsorted(y) if event is None else y == event
     units = independent_units(X, strata, labels_from(X, groups, "groups"))
-    find_identifiers(X, units, np.eye(len(classes))[classes.searchsorted(y)])  # refuses one that gives y away
+    stays = not all(map(reads_its_table, models.values()))
+    find_identifiers(X, units, np.eye(len(classes))[classes.searchsorted(y)], stays)  # refuses one that gives y away
     if np.isscalar(cv):
         check_number(cv, "cv", f"[2, {len(y)}]", integer=True)
     folds = make_folds(

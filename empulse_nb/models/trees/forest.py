@@ -54,6 +54,7 @@ from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, blocks, count_threads, in_threads
 from ...plumbing.checks import as_random_state, check_choice, check_number, warn
 from ...plumbing.docstrings import shared_docs
+from ...tables.reader import allow_drift
 
 # %% auto #0
 __all__ = ["Ensemble", "CSForestClassifier", "CSBaggingClassifier"]
@@ -156,9 +157,10 @@ def _votes(model: Ensemble, index: int, X: Array, pooled: bool) -> Array:
     if type(member) is CSTreeClassifier:
         return _node_votes(model, member, pooled)[member.tree_.apply(X)]
     gives_risk = "predict" in getattr(View(member).step, "cost_methods", ())
-    if pooled and hasattr(member, "predict_proba") and not gives_risk:
-        return as_votes(member.predict_proba(X)[:, int(member.classes_[1] == model.pos_label_)])
-    return as_votes(member.predict(X) == model.pos_label_)
+    with allow_drift():  # a member has seen a sample only, and the ensemble has checked the table
+        if pooled and hasattr(member, "predict_proba") and not gives_risk:
+            return as_votes(member.predict_proba(X)[:, int(member.classes_[1] == model.pos_label_)])
+        return as_votes(member.predict(X) == model.pos_label_)
 
 
 # %% ../../../nbs/17_models/05_trees/08_forest.ipynb #a5a3053f
