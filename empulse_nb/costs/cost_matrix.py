@@ -22,7 +22,7 @@ from empulse_nb.costs.definition import (
 )
 from .expressions import as_expression
 from .formulas import random_variables
-from .printing import latex, latex_defaults, latex_priors, write_cell
+from .printing import latex_table, write_cell
 from ..plumbing.docstrings import shared_docs
 
 # %% auto #0
@@ -246,11 +246,8 @@ class CostMatrix(CellReader, CostDefinition):
         return f"CostMatrix({cells})" + (f".set_default({defaults})" if defaults else "")
 
     def _repr_latex_(self) -> str:
-        tp, tn, fp, fn = map(latex, self.cells)
-        header = r"\text{cost} & \text{event} & \text{no event} \\ \hline"
-        body = rf"\text{{act}} & {tp} & {fp} \\ \text{{leave alone}} & {fn} & {tn}"
-        table = rf"$$\begin{{array}}{{l|cc}} {header} {body} \end{{array}}{latex_priors(self.cells)}$$"
-        return table + latex_defaults(self._shown_defaults())
+        tp, tn, fp, fn = self.cells
+        return latex_table(["act", "leave alone"], ["event", "no event"], [[tp, fp], [fn, tn]], self._shown_defaults())
 
 
 # %% ../../nbs/05_costs/09_cost_matrix.ipynb #433bcfae

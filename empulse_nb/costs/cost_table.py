@@ -18,7 +18,7 @@ from sympy.stats import Expectation
 from .definition import CostDefinition, Signature, check_written, read_definition, write_definition
 from .formulas import CellFormulas, compile_cells, random_variables
 from .gain import Costs, average, share_saved
-from .printing import latex, latex_defaults, latex_priors, latex_text, write_cell
+from .printing import latex_table, latex_text, write_cell
 from .table_input import label_array, positions, read_layout, read_proba
 from ..plumbing.arrays import Array, Parameters, Value, blocks
 from ..plumbing.checks import warn
@@ -607,12 +607,5 @@ class CostTable(CostDefinition):
         return "\n".join(lines + _remarks(self))
 
     def _repr_latex_(self) -> str:
-        header = " & ".join(latex_text(str(label)) for label in ["cost", *self.actions])
-        rows = [
-            " & ".join([latex_text(str(outcome)), *map(latex, cells)])
-            for outcome, cells in zip(self.outcomes, self.by_outcome(self.cells))
-        ]
-        body = r" \\ ".join(rows)
-        table = rf"\begin{{array}}{{l|{'c' * len(self.actions)}}} {header} \\ \hline {body} \end{{array}}"
         remarks = "".join(f"\n\n$${latex_text(remark)}$$" for remark in _remarks(self))
-        return f"$${table}{latex_priors(self.cells)}$$" + latex_defaults(self._shown_defaults()) + remarks
+        return latex_table(self.outcomes, self.actions, self.by_outcome(self.cells), self._shown_defaults()) + remarks

@@ -71,6 +71,11 @@ class Costs(NamedTuple):
         return any(isinstance(cost, np.ndarray) for cost in self)
 
     @property
+    def symmetric(self) -> bool:
+        """Whether swapping the two labels would leave the costs as they are."""
+        return bool(np.all(self.fp == self.fn) and np.all(self.tp == self.tn))
+
+    @property
     def cells(self) -> list[list[Value]]:
         """The same costs as outcomes by actions, where outcome 1 is the event and action 1 is acting."""
         return [[self.tn, self.fp], [self.fn, self.tp]]

@@ -26,6 +26,7 @@ __all__ = [
     "latex",
     "latex_priors",
     "latex_defaults",
+    "latex_table",
     "write_cell",
     "read_cell",
     "write_priors",
@@ -64,6 +65,16 @@ def latex_defaults(defaults: Mapping[str, str]) -> str:
     pairs = [f"{latex(sp.Symbol(name))} = {latex_text(value)}" for name, value in defaults.items()]
     lines = [r",\ ".join(pairs[start : start + 4]) for start in range(0, len(pairs), 4)]
     return "".join(f"\n\n$${line}$$" for line in lines)
+
+
+# %% ../../nbs/05_costs/05_printing.ipynb #f36d3f70
+def latex_table(rows: Sequence[Any], columns: Sequence[Any], cells: Sequence[Any], defaults: Mapping[str, str]) -> str:
+    """A table of costs as LaTeX. `cells` holds a list of formulas for each of the `rows`."""
+    header = " & ".join(latex_text(str(label)) for label in ["cost", *columns])
+    lines = [" & ".join([latex_text(str(label)), *map(latex, own)]) for label, own in zip(rows, cells)]
+    body = r" \\ ".join(lines)
+    table = rf"\begin{{array}}{{l|{'c' * len(columns)}}} {header} \\ \hline {body} \end{{array}}"
+    return f"$${table}{latex_priors(sp.flatten(cells))}$$" + latex_defaults(defaults)
 
 
 # %% ../../nbs/05_costs/05_printing.ipynb #38836264

@@ -15,23 +15,13 @@ import pandas as pd
 from ..costs.cost_matrix import CostMatrix, as_matrix
 from ..costs.cost_table import CostTable, TableCosts
 from ..costs.definition import refuse_leaks
-from ..costs.gain import Costs
 from .metric import BaseMetric, Metric
 from .named import expected_cost_loss
 from ..plumbing.arrays import Array, Parameters
 from ..rows.labels import UnnamedEventError, read_labels
 
 # %% auto #0
-__all__ = [
-    "Pricing",
-    "read_loss",
-    "matrix_as_table",
-    "table_costs",
-    "as_table",
-    "table_event",
-    "as_metric",
-    "check_known_beforehand",
-]
+__all__ = ["Pricing", "read_loss", "table_costs", "as_table", "table_event", "as_metric", "check_known_beforehand"]
 
 # %% ../../nbs/11_metrics/08_pricing.ipynb #d03c89ea
 Pricing: TypeAlias = CostMatrix | BaseMetric | CostTable | None  # what `loss` may be. None stands for plain costs
@@ -51,11 +41,6 @@ def read_loss(loss: Any, default: BaseMetric = expected_cost_loss) -> BaseMetric
 
 
 # %% ../../nbs/11_metrics/08_pricing.ipynb #21645af2
-def matrix_as_table(costs: Costs) -> TableCosts:
-    """The four costs, as outcomes by actions."""
-    return TableCosts(costs.cells)
-
-
 def table_costs(loss: Pricing, parameters: Parameters, n: int | None, outcome: Array | None = None) -> TableCosts:
     """The expected cost of each action under each outcome. Given each row's `outcome`, only its own cells are valid."""
     return TableCosts(read_loss(loss).costs(parameters, n, outcome).cells)

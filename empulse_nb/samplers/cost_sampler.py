@@ -12,7 +12,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..costs.gain import Costs
 from ..costs.table_input import positions
 from ..estimators.copies import HoldsEstimator
 from ..metrics.pricing import Pricing, table_event
@@ -135,10 +134,6 @@ class Sampler(HoldsEstimator, Stored, BaseSampler):
 
 
 # %% ../../nbs/18_samplers/01_cost_sampler.ipynb #21c8a23d
-def _is_symmetric(costs: Costs) -> bool:
-    return bool(np.all(costs.fp == costs.fn) and np.all(costs.tp == costs.tn))
-
-
 @shared_docs()
 @with_constructor
 class CostSensitiveSampler(Sampler, CostConsumer):
@@ -232,7 +227,7 @@ class CostSensitiveSampler(Sampler, CostConsumer):
         parameters = self._parameters(call, n)
         table = self._table()
         event = self.pos_label if table is None else table_event(table, self.pos_label)
-        events = self._read_events(X, y, event, lambda: not _is_symmetric(metric.costs(parameters, n)))
+        events = self._read_events(X, y, event, lambda: not metric.costs(parameters, n).symmetric)
         if table is not None:
             positions(self.classes_, table.outcomes, "y")
         gain = metric.bind(events, parameters, as_weights(sample_weight, n)).weighted_gain
@@ -257,6 +252,7 @@ def _crosstab(sampler: Any, X: Any, y: ArrayLike, feature: ArrayLike | None) -> 
 
 # %% ../../nbs/18_samplers/01_cost_sampler.ipynb #3723bcef
 @shared_docs(**PARITY_DOCS)
+@with_constructor
 class BiasResampler(Sampler):
     """Drop and repeat rows so that two groups have the same event rate.
 
@@ -283,18 +279,10 @@ class BiasResampler(Sampler):
     [1, 1, 0, 0, 1, 1, 0, 0]
     """
 
-    def __init__(
-        self,
-        *,
-        strategy: Strategy = "statistical parity",
-        transform_feature: Callable[[Array], Any] | None = None,
-        random_state: Any = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.strategy = strategy
-        self.transform_feature = transform_feature
-        self.random_state = random_state
-        self.pos_label = pos_label
+    strategy: Strategy = "statistical parity"
+    transform_feature: Callable[[Array], Any] | None = None
+    random_state: Any = None
+    pos_label: Any = None
 
     @atomic
     @lined_up
@@ -324,6 +312,7 @@ class BiasResampler(Sampler):
 
 # %% ../../nbs/18_samplers/01_cost_sampler.ipynb #aa409e44
 @shared_docs(**PARITY_DOCS)
+@with_constructor
 class BiasRelabler(Sampler):
     """Flip the least convincing labels until two groups have the same event rate.
 
@@ -352,18 +341,10 @@ class BiasRelabler(Sampler):
     [0, 0, 1, 1, 0, 0, 1, 1]
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        strategy: Strategy = "statistical parity",
-        transform_feature: Callable[[Array], Any] | None = None,
-        pos_label: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.strategy = strategy
-        self.transform_feature = transform_feature
-        self.pos_label = pos_label
+    estimator: Any = field(kw_only=False)
+    strategy: Strategy = "statistical parity"
+    transform_feature: Callable[[Array], Any] | None = None
+    pos_label: Any = None
 
     @atomic
     @lined_up

@@ -260,10 +260,9 @@ class CostClassifier(ClassifierMixin, CostConsumer):
     def _event_matters(self, parameters: Parameters, n: int) -> bool:
         """Whether swapping the two labels would change the costs."""
         try:
-            costs = self.loss_.costs(parameters, n)
+            return not self.loss_.costs(parameters, n).symmetric
         except ValueError:  # they are still to come
             return True
-        return not (np.all(costs.fp == costs.fn) and np.all(costs.tp == costs.tn))
 
     def _read_events(self, y: Any, n: int, parameters: Parameters) -> Array:
         """Whether each training row is an event. Sets `classes_` and `pos_label_`."""
