@@ -10,7 +10,6 @@ from sklearn.preprocessing import scale
 
 from benchmarks import real
 from benchmarks.harness import Case, part, savings, table
-from empulse_nb.optimizers.starts import SMALL_ROWS
 
 KINDS: dict[str, dict[str, Any]] = {
     "noisy": {},
@@ -21,6 +20,8 @@ KINDS: dict[str, dict[str, Any]] = {
     "wide": {"n_informative": 20},
 }
 TABLES = [  # rows, columns, how many tables, and of which kinds
+    (300, 12, 20, ["noisy", "hard"]),
+    (1500, 18, 20, ["noisy", "easy"]),
     (3000, 22, 20, ["noisy", "easy", "hard", "2% events"]),
     (25_000, 28, 6, ["noisy", "easy"]),
     (70_000, 20, 6, ["noisy", "0.2% events"]),
@@ -60,8 +61,6 @@ def cases() -> Iterator[Case]:
                 f"{count} CSLogit fits, {n:,} x {width}, {kind}", partial(fit, pairs), 2, partial(results, pairs)
             )
     for name, data in real.sets().items():
-        is_small = 0.6 * len(data.y) <= SMALL_ROWS  # then the time goes into more starts, and speed is no aim
-        target = 0 if is_small else 2
         for units in ("raw", "standardised"):
             pairs = partial(resplit, data, units == "standardised")
-            yield Case(f"6 CSLogit fits, {name}, {units}", partial(fit, pairs), target, partial(results, pairs))
+            yield Case(f"6 CSLogit fits, {name}, {units}", partial(fit, pairs), 2, partial(results, pairs))

@@ -32,9 +32,9 @@ def _weighted_rows(weight: Array | None, n_rows: int) -> Array:
     return np.arange(n_rows) if weight is None else np.flatnonzero(weight[:n_rows])
 
 
-def distinct_rows(objective: LinearObjective, n_first: int | None = None) -> tuple[Array, Array | None]:
-    """One position for each distinct row, sorted by content, and their weights. Reads all rows, or the first few."""
-    design = objective.design if n_first is None else objective.design.take(slice(n_first))
+def distinct_rows(objective: LinearObjective) -> tuple[Array, Array | None]:
+    """One position for each distinct row, sorted by content, and their weights."""
+    design = objective.design
     loss = objective.loss
     rows = _weighted_rows(loss.weight, design.shape[0])
     direction = np.random.default_rng(0).normal(size=design.shape[1])

@@ -18,8 +18,9 @@ from .descent import descend
 from .optimizer import SOLVER_DOCS, Solver, scale_of, settings, within
 from empulse_nb.optimizers.starts import (
     Descent,
-    few_starts,
+    basin_hopping,
     firm_start,
+    multi_start,
     same_spread,
     staged_descent,
     stationarity,
@@ -41,7 +42,7 @@ def ranking_descent(objective: LinearObjective, run: Descent, max_iter: int, tol
     """The better ranking of two searches: on the smooth surrogate, and on the staircase itself."""
     smooth = staged_descent(surrogate(objective), run, max_iter, tolerance)
     smooth.message += " That is for the smoothed cut."
-    direct = few_starts(objective, partial(run, maxls=5), max_iter, tolerance)
+    direct = multi_start(objective, partial(run, maxls=5), max_iter, tolerance)
     for result in (smooth, direct):
         result.x = firm_start(objective, result.x) / 5  # the same ranking, with margins as wide as ordinary log-odds
         result.fun = objective.logit_loss(result.x)
@@ -58,8 +59,8 @@ def ranking_descent(objective: LinearObjective, run: Descent, max_iter: int, tol
 class LBFGSBOptimizer(Solver):
     """Quasi-Newton descent for smooth losses, with exact zeros under an L1 penalty. The default of CSLogit.
 
-    It starts from a convex fit, and from more points if that ends on a plateau or the table has at most 2,000
-    distinct rows. It is deterministic, succeeds only at a stationary point, and warns otherwise.
+    It starts from a convex fit, and from more points if that ends on a plateau. It is deterministic, succeeds
+    only at a stationary point, and warns otherwise.
 
     Parameters
     ----------
@@ -75,6 +76,9 @@ class LBFGSBOptimizer(Solver):
     split_variable : bool or "auto", default="auto"
         Whether to solve for w = u − v with u, v ≥ 0, which gives the exact zeros. "auto" does so if the penalty
         has an L1 part, and True requires one.
+    n_starts : int, default=1
+        Each one after the first is a basin hop from the best weights so far. On small tables more starts lower the
+        objective, but seldom save more on new rows. A ranking loss takes no hops.
 
     Examples
     --------
@@ -90,6 +94,7 @@ class LBFGSBOptimizer(Solver):
     max_line_search_steps: int = within("[1, inf)", 50)
     ftol_scale: float = within("[0, inf)", 64.0)
     split_variable: bool | str = "auto"
+    n_starts: int = within("[1, inf)", 1)
 
     def _descent(self, objective: LogitObjective) -> Descent:
         has_l1 = objective.penalty is not None and objective.penalty.is_nonsmooth
@@ -108,16 +113,19 @@ class LBFGSBOptimizer(Solver):
         %(solve)s
         """
         run = self._descent(objective)
-        normal_stall = False
-        if isinstance(objective, LinearObjective) and objective.loss.ranking:
+        ranking = isinstance(objective, LinearObjective) and objective.loss.ranking
+        if isinstance(objective, LinearObjective) and ranking:
             result = ranking_descent(objective, run, self.max_iter, self.tolerance)
-            normal_stall = result.nit < self.max_iter
         elif isinstance(objective, LinearObjective):
             result = staged_descent(objective, run, self.max_iter, self.tolerance)
         elif hasattr(objective, "staged_descent"):
             result = objective.staged_descent(run, self.max_iter, self.tolerance)
         else:
             result = run(objective, np.zeros(n_weights), self.max_iter, self.tolerance)
+        if not ranking:
+            descend_from = partial(run, objective, max_iter=self.max_iter, tolerance=self.tolerance)
+            result = basin_hopping(result, descend_from, self.n_starts - 1, scale_of(objective))
+        normal_stall = ranking and result.nit < self.max_iter
         if not (result.success or normal_stall):
             warn(f"L-BFGS-B did not converge. {result.message} Raise max_iter or tolerance.", ConvergenceWarning)
         return result

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,9 @@ from scipy.special import logit
 
 from ..costs.gain import average
 from ..metrics.expected_cost import loss_from_gains
-from ..objectives.logit_objective import SMALL_TABLE, BuiltDesign, LinearObjective, LogitObjective
+from ..objectives.logit_objective import SMALL_TABLE, Design, LinearObjective, LogitObjective
 from ..objectives.penalty import ElasticNetPenalty
-from ..objectives.subsample import Subsampler, distinct_rows, start_size, suits_32_bits
+from ..objectives.subsample import Subsampler, start_size, suits_32_bits
 from .descent import descend
 from .optimizer import scale_of
 from ..plumbing.arrays import Array, blocks
@@ -27,14 +26,15 @@ from ..ranking.curves import threshold_at
 # %% auto #0
 __all__ = [
     "Descent",
-    "SMALL_ROWS",
+    "MOST_NEWTON_WEIGHTS",
     "surrogate",
     "balance",
     "convex_start",
     "firm_start",
-    "few_starts",
-    "many_starts",
+    "second_moments",
+    "NewtonStep",
     "multi_start",
+    "basin_hopping",
     "subsampled_stages",
     "staged_descent",
     "warm_start",
@@ -105,6 +105,34 @@ def firm_start(objective: LinearObjective, weights: Array) -> Array:
     return moved * (10 / spread)
 
 
+# %% ../../nbs/16_optimizers/03_starts.ipynb #bbc4d9c9
+_MODEST_WEIGHT = 0.1
+
+
+def second_moments(design: Design, weight: Array) -> Array:
+    """XᵀHX for the row weights H, from the design's two products and a few columns at a time."""
+    n_rows, n_weights = design.shape
+    axes = np.eye(n_weights)
+    parts = blocks(n_weights, 2**20 // n_rows + 1)
+    return np.vstack([design.weight_gradient(design.margins(axes[part]) * weight) for part in parts])
+
+
+class NewtonStep:
+    """The ridge regression that is one Newton step on the log cost, from the best constant."""
+
+    def __init__(self, objective: LinearObjective) -> None:
+        design = objective.design
+        loss = objective.loss
+        favour = min(max(loss.favour, 1e-6), 1 - 1e-6) if design.intercept else 0.5
+        curvature = favour * (1 - favour)
+        self.response = logit(favour) + ((loss.gain > 0) - favour) / curvature
+        self.row_weight = np.abs(loss.weighted_gain) * (curvature / (loss.n_samples * loss.scale))
+        l1, l2 = objective.penalty.rates(design.shape[1])
+        ridge = (l2 + l1 / _MODEST_WEIGHT) / scale_of(objective) + 1e-6 * curvature
+        self.hessian = second_moments(design, self.row_weight) + np.diag(ridge)
+        self.weights = np.linalg.solve(self.hessian, design.weight_gradient(self.row_weight * self.response))
+
+
 # %% ../../nbs/16_optimizers/03_starts.ipynb #7b7d0927
 Descent = Callable[..., OptimizeResult]  # as `descend`
 
@@ -128,10 +156,16 @@ def _near_plateau(objective: LinearObjective, value: float) -> bool:
     return value > blanket - 0.05 * attainable
 
 
-def few_starts(objective: LinearObjective, run: Descent, max_iter: int, tolerance: float) -> OptimizeResult:
-    """Descend from the convex start and, if that ends near a plateau, from the firm start and from zero."""
+MOST_NEWTON_WEIGHTS = 100
+
+
+def multi_start(objective: LinearObjective, run: Descent, max_iter: int, tolerance: float) -> OptimizeResult:
+    """Descend from a convex fit and, if that ends near a plateau, from the firm start and from zero."""
     ranking = objective.loss.ranking
-    convex = convex_start(objective, tolerance=3e-3 if ranking else 2e-2)
+    if ranking or objective.design.shape[1] > MOST_NEWTON_WEIGHTS:
+        convex = convex_start(objective, tolerance=3e-3 if ranking else 2e-2)
+    else:
+        convex = 2 * NewtonStep(objective).weights
     results = [run(objective, convex, max_iter, tolerance)]
     if _near_plateau(objective, results[0].fun):
         results.append(run(objective, firm_start(objective, convex), max_iter, tolerance))
@@ -141,87 +175,20 @@ def few_starts(objective: LinearObjective, run: Descent, max_iter: int, toleranc
 
 
 # %% ../../nbs/16_optimizers/03_starts.ipynb #7a9d6d61
-_N_HOPS = 16
 _HOPS = [(0.3, 0.5), (1, 1), (3, 0.5), (2, 2)]  # (firmness, reach), taken in turn
 
 
-def _hop(objective: LinearObjective, weights: Array, number: int) -> Array:
-    """The start of a basin hop from `weights`."""
-    typical_margin = max(average(np.abs(objective.design.margins(weights)), objective.loss.weight), 2)
-    direction = np.random.default_rng(number).normal(size=len(weights)) / np.sqrt(len(weights))
-    firmness, reach = _HOPS[number % len(_HOPS)]
-    firmness = min(firmness, 25 / typical_margin)  # any firmer, and few rows would have a gradient
-    return firmness * (weights + reach * typical_margin * direction)
-
-
-def many_starts(objective: LinearObjective, run: Descent, max_iter: int, tolerance: float) -> OptimizeResult:
-    """Descend from zero and from several scales of the convex start, and then hop between basins."""
-    run_from = partial(run, objective, max_iter=max_iter, tolerance=tolerance)
-    scale = scale_of(objective)
-    rough = convex_start(objective, tolerance=2e-2)
-    exact = convex_start(objective, tolerance=1e-3)
-    starts = [rough, np.zeros(len(exact)), exact / 2, 2 * exact, firm_start(objective, exact)]
-    best = _best([run_from(start) for start in starts], scale)
-    for number in range(_N_HOPS if objective.penalty.is_active else 0):
-        best = _best([best, run_from(_hop(objective, best.x, number))], scale)
-    return best
-
-
-# %% ../../nbs/16_optimizers/03_starts.ipynb #263f9209
-def _rounded(values: Any) -> Any:
-    mantissa, exponent = np.frexp(values)
-    return np.ldexp(mantissa.astype(np.float32).astype(float), exponent)
-
-
-def _canonical(objective: LinearObjective, rows: Array, weight: Array | None) -> LinearObjective:
-    """An expected-cost objective on its distinct `rows`, less a constant and divided by S."""
-    columns = _rounded(np.asarray(objective.design.take(rows)))
-    design = BuiltDesign(np.asfortranarray(columns), objective.design.intercept)
-    gain = objective.loss.gain[rows] / scale_of(objective)
-    loss = loss_from_gains(_rounded(gain), np.ones(len(rows)) if weight is None else _rounded(weight))
-    loss.n_samples = _rounded(objective.loss.n_samples)
-    penalty = objective.penalty
-    penalty = replace(
-        penalty, objective_scale=1.0, n_samples=_rounded(penalty.n_samples), units=_rounded(penalty.units)
-    )
-    return LinearObjective(design, loss, penalty)
-
-
-def _finish(
-    found: OptimizeResult, objective: LinearObjective, run: Descent, max_iter: int, tolerance: float
+def basin_hopping(
+    found: OptimizeResult, descend_from: Callable[[Array], OptimizeResult], n_hops: int, scale: float
 ) -> OptimizeResult:
-    """Continue on the real objective from what was `found` on the canonical one."""
-    value = objective.logit_loss(found.x)
-    history = [value + (earlier - found.fun) * scale_of(objective) for earlier in found.loss_history]
-    if found.nit >= max_iter:
-        return OptimizeResult(found, fun=value, loss_history=history)
-    last = run(objective, found.x, max_iter - found.nit, tolerance)
-    return OptimizeResult(
-        last, nit=found.nit + last.nit, nfev=found.nfev + last.nfev, loss_history=history + last.loss_history
-    )
-
-
-# %% ../../nbs/16_optimizers/03_starts.ipynb #1fa620c0
-SMALL_ROWS = 2000
-_SMALL_WEIGHTS = 100
-
-
-def multi_start(objective: LinearObjective, run: Descent, max_iter: int, tolerance: float) -> OptimizeResult:
-    """The best result of `run(objective, start, max_iter, tolerance)`, over as many starts as the table can afford."""
-    loss = objective.loss
-    n_rows, n_weights = objective.design.shape
-    if loss.ranking or loss.convex or n_weights > _SMALL_WEIGHTS:
-        return few_starts(objective, run, max_iter, tolerance)
-    if loss.form != "cost":
-        search = many_starts if n_rows <= SMALL_ROWS else few_starts
-        return search(objective, run, max_iter, tolerance)
-    rows, weight = distinct_rows(objective, n_first=SMALL_ROWS + 200)  # that settles it for most large tables
-    if len(rows) <= SMALL_ROWS < n_rows:
-        rows, weight = distinct_rows(objective)
-    if len(rows) > SMALL_ROWS:
-        return few_starts(objective, run, max_iter, tolerance)
-    found = many_starts(_canonical(objective, rows, weight), run, max_iter, tolerance)
-    return _finish(found, objective, run, max_iter, tolerance)
+    """The lowest of what was `found` and of `n_hops` further descents, each from a disturbance of the best so far."""
+    for number in range(n_hops):
+        length = max(float(np.linalg.norm(found.x)), 2)
+        direction = np.random.default_rng(number).normal(size=len(found.x)) / np.sqrt(len(found.x))
+        firmness, reach = _HOPS[number % len(_HOPS)]
+        firmness = min(firmness, 25 / length)  # any firmer, and few rows would have a gradient
+        found = _best([found, descend_from(firmness * (found.x + reach * length * direction))], scale)
+    return found
 
 
 # %% ../../nbs/16_optimizers/03_starts.ipynb #6c042468
@@ -326,21 +293,6 @@ def seeds(objective: LinearObjective) -> Array:
 
 
 # %% ../../nbs/16_optimizers/03_starts.ipynb #1ef7b3e8
-def _covariance(objective: LinearObjective) -> Array:
-    """The weighted covariance of the design's columns, from its two products and a few columns at a time."""
-    design = objective.design
-    loss = objective.loss
-    n_rows, n_weights = design.shape
-    share = (np.ones(n_rows) if loss.weight is None else loss.weight) / loss.n_samples
-    mean = design.weight_gradient(share)
-    axes = np.eye(n_weights)
-    products = []
-    for block in blocks(n_weights, 2**20 // n_rows + 1):
-        columns = design.margins(axes[block])
-        products.append(design.weight_gradient(columns * share))
-    return np.vstack(products) - np.outer(mean, mean)
-
-
 def same_spread(objective: LinearObjective) -> Callable[[Array], Array]:
     """A function that stretches weights, or each row of a matrix of them, until the margins have a spread of 2."""
     n_weights = objective.design.shape[1]
@@ -348,7 +300,10 @@ def same_spread(objective: LinearObjective) -> Callable[[Array], Array]:
         raise ValueError(
             f"X has {n_weights:,} columns, too many to search a ranking blindly. Use a gradient optimizer."
         )
-    covariance = _covariance(objective)
+    loss = objective.loss
+    share = (np.ones(len(loss.y)) if loss.weight is None else loss.weight) / loss.n_samples
+    mean = objective.design.weight_gradient(share)
+    covariance = second_moments(objective.design, share) - np.outer(mean, mean)
 
     def stretch(weights: Array) -> Array:
         variance = (weights @ covariance * weights).sum(axis=-1, keepdims=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 from sklearn.base import clone
@@ -19,19 +20,19 @@ from ...metrics.pricing import Pricing
 from ..core.classifier import CostClassifier
 from ..core.constructors import with_constructor
 from ..core.guard import Guarded, Refit, lead_is_clear, safe_cut, validated_cut
-from ...objectives.logit_objective import Design, linear_objective
+from ...objectives.logit_objective import SMALL_TABLE, Design, LinearObjective, linear_objective
 from ...objectives.loss import Loss
 from ...optimizers.descent import descend
 from ...optimizers.local_search import LBFGSBOptimizer
 from ...optimizers.optimizer import FunctionOptimizer, Optimizer, Solver
-from ...optimizers.starts import balance, few_starts
+from ...optimizers.starts import MOST_NEWTON_WEIGHTS, NewtonStep, balance, multi_start
 from ...plumbing.arrays import Array, count_threads
 from ...plumbing.checks import UnsupportedError
 from ...plumbing.docstrings import shared_docs
 from ...rows.folds import independent_units
 
 # %% auto #0
-__all__ = ["LOGIT_DOCS", "line_cut", "logit_cut", "LinearModel", "CSLogitClassifier"]
+__all__ = ["LOGIT_DOCS", "line_cut", "leave_one_out_margins", "logit_cut", "LinearModel", "CSLogitClassifier"]
 
 
 # %% ../../../nbs/17_models/02_linear/01_logit.ipynb #26e8712e
@@ -87,13 +88,34 @@ def line_cut(X: Any, loss: Loss, margin: Array, n_weights: int, decide: Refit, g
 
 
 # %% ../../../nbs/17_models/02_linear/01_logit.ipynb #39d0797b
+def leave_one_out_margins(objective: LinearObjective) -> Array:
+    """Each row's margin under a `NewtonStep` that saw neither the row nor any copy of it."""
+    step = NewtonStep(objective)
+    X = np.asarray(objective.design)
+    margin = X @ step.weights
+    reach = np.einsum("ij,ij->i", X @ np.linalg.inv(step.hessian), X)
+    copies, _ = pd.factorize(margin.round(9))
+    leverage = reach * np.bincount(copies, step.row_weight)[copies]
+    own_part = reach * np.bincount(copies, step.row_weight * step.response)[copies]
+    return (margin - own_part) / np.maximum(1 - leverage, 1e-12)
+
+
+# %% ../../../nbs/17_models/02_linear/01_logit.ipynb #880deba7
+_LEFT_OUT_PARAMETERS = 0.5  # asks for about 1.7 standard errors, which let no more noise through than the folds
+
+
 def logit_cut(design: Design, loss: Loss, weights: Array, C: float, l1_ratio: float, groups: Array | None) -> Guarded:
     """The margin above which to act, for `weights` that minimise the penalised loss."""
     smooth = loss if loss.rowwise else loss_from_gains(loss.gain, loss.weight)
+    n_rows, n_weights = design.shape
+    if groups is None and n_weights <= MOST_NEWTON_WEIGHTS and n_rows * n_weights <= SMALL_TABLE:
+        left_out = leave_one_out_margins(linear_objective(design, smooth, C, l1_ratio).standardized())
+        if lead_is_clear(loss, left_out > 0, _LEFT_OUT_PARAMETERS):
+            return safe_cut(loss, design.margins(weights))
 
     def decide(train: Array, test: Array) -> Array:
         fold = linear_objective(design.take(train), smooth.take(train), C, l1_ratio).standardized()
-        found = few_starts(fold, descend, max_iter=30, tolerance=1e-3 * balance(fold.loss.favour))
+        found = multi_start(fold, descend, max_iter=30, tolerance=1e-3 * balance(fold.loss.favour))
         return design.take(test).margins(fold.design.to_user(found.x)) > 0
 
     return line_cut(design.X, loss, design.margins(weights), int(np.count_nonzero(weights)), decide, groups)
