@@ -26,7 +26,7 @@ from ..metrics.pricing import Pricing, as_table, check_known_beforehand, table_c
 from ..models.automatic.autocs import SHRINKAGE_DOCS
 from ..models.automatic.blending import as_targets
 from ..models.automatic.risk_model import AutoRiskClassifier, risk_model
-from ..models.core.classifier import check_columns, watch_for
+from ..models.core.classifier import watch_for
 from ..models.core.consumer import CostConsumer, atomic
 from ..models.core.guard import Guarded
 from ..models.core.wrapper import estimator_keywords
@@ -34,10 +34,10 @@ from ..models.wrappers.calibration import ClassShares, Shrinkage, read_base_rate
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import warn
 from ..plumbing.docstrings import shared_docs
-from ..rows.frames import amounts_from, index_of, lined_up, n_rows
+from ..rows.frames import amounts_from, from_records, index_of, lined_up, n_rows
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
-from ..tables.reader import TableReader, allow_drift
+from ..tables.reader import TableReader, allow_drift, check_columns
 
 # %% auto #0
 __all__ = ["by_outcome", "BayesPolicy"]
@@ -194,7 +194,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         self
             The fitted policy.
         """
-        check_columns(self, X, reset=True)
+        X = check_columns(self, X, reset=True)
         if y is None:
             raise ValueError("This model requires y to be passed, but the target y is None. Pass the outcomes.")
         y = as_column(y, "y", n_rows(X))
@@ -282,7 +282,9 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
             The probabilities, in the order of `classes_`.
         """
         check_is_fitted(self)
-        check_columns(self, X, reset=False)
+        X = check_columns(self, X, reset=False)
+        if not isinstance(self.estimator_, AutoRiskClassifier):
+            X = from_records(X, self)
         if self.watch_ is not None:
             self.watch_.check(X)
         shares = ClassShares(self.class_shares_, self._live_shares())

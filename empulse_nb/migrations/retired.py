@@ -5,6 +5,7 @@
 # %% ../../nbs/24_migrations/02_retired.ipynb #468d9a64
 from __future__ import annotations
 
+from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from ..models.automatic import autocs
 from ..models.core.consumer import UNCHANGED, given
 from ..plumbing.arrays import Array, blocks
 from ..plumbing.storage import Stored
-from ..rows.frames import lined_up
+from ..rows.frames import from_records, lined_up
 from ..tables import reader as tables
 from ..tables.columns import Reading, date_parts, finite, look_like_dates, look_like_numbers
 from ..tables.reader import DriftGuard
@@ -166,7 +167,9 @@ class AutoCSClassifier(autocs.AutoCSClassifier):
                 "base_rate needs the share of events in training, which release 0.2.0 did not store. Refit."
             )
         used = self.weights_[self.weights_ > 0]
-        margins = self.committee_.margins(list(used.index), self.reader_(self._read_features(X)), Costs())
+        margins = self.committee_.margins(
+            list(used.index), self.reader_(self._read_features(from_records(X, self))), Costs()
+        )
         margin = margins @ used.to_numpy() + self.intercept_
         return expit(np.outer(margin, [-1, 1] if self._event_index else [1, -1]))
 
@@ -183,7 +186,7 @@ class AutoCSClassifier(autocs.AutoCSClassifier):
         """Decide by a cost-trained winner at the prices that it was trained on, and otherwise by the risk."""
         call = given(loss_params, tp_cost, tn_cost, fn_cost, fp_cost)
         if getattr(self, "best_name_", "").startswith("cost-trained"):
-            table = self.reader_(self._read_features(X))
+            table = self.reader_(self._read_features(from_records(X, self)))
             parameters = self._recall(call, len(table), "predict")
             if priced_as_in_fit(self, parameters):
                 margins = self.committee_.margins([self.best_name_], table, self.loss_.costs(parameters, len(table)))
@@ -248,11 +251,11 @@ class BoosterLevels(LenientReading):
         self.names = names
         self.levels = np.zeros(len(names), np.int64)  # only their number counts
 
-    def _codes(self, texts: pd.Series) -> Array:
+    def _codes(self, texts: Iterable[str]) -> list[int]:
         known = {_key(name): code for code, name in enumerate(self.names)}
         keys = [_key(text) for text in texts]
         hashed = ["#" + blake2b(key.encode(), digest_size=6).hexdigest() for key in keys]
-        return np.array([known.get(key, known.get(other, len(self.names))) for key, other in zip(keys, hashed)])
+        return [known.get(key, known.get(other, len(self.names))) for key, other in zip(keys, hashed)]
 
 
 # %% ../../nbs/24_migrations/02_retired.ipynb #d18cac5b

@@ -6,8 +6,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 import narwhals.stable.v2 as nw
@@ -23,8 +24,10 @@ from .values import as_floats
 # %% auto #0
 __all__ = [
     "is_frame",
+    "is_records",
     "column_names",
     "n_rows",
+    "from_records",
     "select_rows",
     "to_pandas",
     "index_of",
@@ -52,8 +55,15 @@ def is_frame(X: Any) -> bool:
     return False
 
 
+def is_records(X: Any) -> bool:
+    """Whether `X` is a list of dicts, one for each row, as a web service receives them."""
+    return isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
+
+
 def column_names(X: Any) -> list[Any] | None:
-    """The names of a frame's columns, or None for any other table."""
+    """The names of a frame's columns or the keys of records, or None for any other table."""
+    if is_records(X):
+        return list(dict.fromkeys(chain.from_iterable(X)))
     if isinstance(X, pd.DataFrame):  # which alone allows a name to occur twice
         return list(X.columns)
     return nw.from_native(X).columns if is_frame(X) else None
@@ -65,6 +75,20 @@ def n_rows(X: Any) -> int:
         return X.shape[0]
     _refuse_lazy(X)
     return len(X if hasattr(X, "__len__") else np.asarray(X))
+
+
+# %% ../../nbs/02_rows/03_frames.ipynb #da56db5f
+def from_records(X: Any, model: Any = None) -> Any:
+    """A list of dicts as a pandas frame, with any keys that the `model` was fitted on in that order. Else X itself."""
+    if isinstance(X, dict):
+        raise TypeError("X is a dict. Pass one record as [record], or a dict of columns as pd.DataFrame(columns).")
+    if not is_records(X):
+        return X
+    if not all(isinstance(record, Mapping) for record in X):
+        raise TypeError("X holds dicts among other rows. Pass every row as a dict.")
+    frame = pd.DataFrame(list(X))
+    known = [name for name in getattr(model, "feature_names_in_", ()) if name in frame]
+    return frame[[*known, *frame.columns.difference(known, sort=False)]]
 
 
 # %% ../../nbs/02_rows/03_frames.ipynb #7a7b134e
@@ -160,8 +184,9 @@ def read_column(X: Any, column: Any) -> Array:
     if names is not None:
         if column not in names:
             raise ValueError(f"X has no column {column!r} to read a cost from. {suggest(column, map(str, names))}")
-        return as_floats(X[column], f"Column {column!r}")
-    table = np.asarray(X)
+        values = [record.get(column) for record in X] if is_records(X) else X[column]
+        return as_floats(values, f"Column {column!r}")
+    table = np.asarray(from_records(X))  # which refuses a bare dict
     if table.ndim != 2 or column not in range(table.shape[1]):
         raise ValueError(f"X has no column {column!r} to read a cost from. Pass a data frame, or a column's position.")
     return as_floats(table[:, column], f"Column {column!r}")
@@ -179,4 +204,4 @@ def labels_from(X: Any, value: Any, name: str) -> Any:
     if not isinstance(value, str) or X is None:
         return value
     check_choice(value, name, [str(column) for column in column_names(X) or ()])
-    return X[value]
+    return from_records(X)[value]

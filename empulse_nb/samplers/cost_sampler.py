@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from ..costs.table_input import positions
 from ..estimators.copies import HoldsEstimator
 from ..metrics.pricing import Pricing, table_event
-from ..models.core.classifier import check_columns, read_target
+from ..models.core.classifier import read_target
 from ..models.core.constructors import with_constructor
 from ..models.core.consumer import UNCHANGED, CostConsumer, atomic, given
 from ..models.core.wrapper import fit_clone
@@ -37,6 +37,7 @@ from ..rows.folds import read_groups
 from ..rows.frames import lined_up, n_rows, select_rows
 from ..rows.labels import UnnamedEventError, two_labels
 from ..rows.values import as_weights
+from ..tables.reader import check_columns
 
 try:
     from imblearn.base import BaseSampler

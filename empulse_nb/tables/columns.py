@@ -6,6 +6,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -237,16 +240,43 @@ def check_one_word_at_most(name: Any, cells: Cells, kind: str) -> None:
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:\.0+)?")
 
 
+def _digest(text: str) -> bytes:
+    return blake2b(text.encode(errors="replace"), digest_size=8).digest()
+
+
 def hash_texts(texts: pd.Series) -> Array:
     """A 64-bit number for each text, which is the same in every process."""
-    digests = [blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts.tolist()]
-    return np.frombuffer(b"".join(digests), dtype="<i8").copy()
+    return np.frombuffer(b"".join(map(_digest, texts.tolist())), dtype="<i8").copy()
+
+
+@lru_cache(maxsize=1024)
+def _positions(hashes: bytes) -> dict[bytes, int]:
+    return {hashes[start : start + 8]: start // 8 for start in range(0, len(hashes), 8)}
 
 
 def _alias(text: str) -> str:
     text = text.strip().casefold()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else _TRUTH_VALUES.get(text, text)
+
+
+# %% ../../nbs/04_tables/01_columns.ipynb #61f0a755
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,9}(\.[0-9]{1,6})?")  # so few digits that every parser rounds them alike
+_PLAIN_DATE = re.compile(r"(19|20)\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII)
+
+
+def _is_plain(value: Any, pattern: re.Pattern[str]) -> bool:
+    return isinstance(value, str) and pattern.fullmatch(value) is not None
+
+
+def _moment_parts(value: str | date) -> list[float] | None:
+    """The `date_parts` of one moment. None if there is no such moment."""
+    try:
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        return None
+    moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    return [moment.timestamp() / 86400, moment.month, moment.weekday(), moment.hour]
 
 
 # %% ../../nbs/04_tables/01_columns.ipynb #832a11d1
@@ -285,6 +315,31 @@ class Reading(Stored):
         numbers = column.dt.total_seconds() if given == "durations" else column
         return numbers.to_numpy(float, na_value=np.nan)[:, None]
 
+    def read_cell(self, value: Any) -> Sequence[float] | None:
+        """What `read` gives for a column of this one value, without pandas. None unless the value is a plain one."""
+        is_number = isinstance(value, int | float | np.integer)
+        is_gap = value is None or (is_number and value != value)
+        if self.kind == "levels" and (is_gap or isinstance(value, str) or (is_number and self.takes_numbers)):
+            text = "" if is_gap else spell(value, self.declared)
+            return self._codes([text]) if text else [len(self.levels) + 1]
+        if is_gap or not self.width:
+            return [np.nan] * self.width
+        if self.holds == "numbers" and (is_number or _is_plain(value, _PLAIN_NUMBER)):
+            return [float(value)]
+        if self.holds == "dates" and (isinstance(value, date) or _is_plain(value, _PLAIN_DATE)):
+            return _moment_parts(value)
+        return None
+
+    def _codes(self, texts: Iterable[str]) -> list[int]:
+        """The position of each spelling among the levels, or else of its alias, or else the code of a rare level."""
+        levels = _positions(self.levels.tobytes())
+        aliases = _positions(self.aliases.tobytes())
+        codes = []
+        for text in texts:
+            code = levels.get(_digest(text))
+            codes.append(aliases.get(_digest(_alias(text)), len(self.levels)) if code is None else code)
+        return codes
+
     def _takes(self, given: str) -> bool:
         if given == "numbers":
             return self.takes_numbers
@@ -295,7 +350,7 @@ class Reading(Stored):
     def _from_text(self, column: pd.Series, strict: bool) -> Array:
         cells = read_cells(column, self.declared)
         if self.kind == "levels":
-            return cells.per_row(self._codes(cells.texts), gap=len(self.levels) + 1.0)[:, None]
+            return cells.per_row(np.array(self._codes(cells.texts.tolist())), gap=len(self.levels) + 1.0)[:, None]
         values = parse(cells, self.kind)
         unread = cells.texts[np.isinf(values[:, 0])]
         no_gaps = unread[self._is_no_gap(unread)]
@@ -305,13 +360,6 @@ class Reading(Stored):
 
     def _is_no_gap(self, texts: pd.Series) -> Array:
         return np.array([any(map(str.isdigit, text)) for text in texts], dtype=bool)
-
-    def _codes(self, texts: pd.Series) -> Array:
-        codes = pd.Index(self.levels).get_indexer(hash_texts(texts))
-        unknown = codes < 0
-        if unknown.any():
-            codes[unknown] = pd.Index(self.aliases).get_indexer(hash_texts(texts[unknown].map(_alias)))
-        return np.where(codes < 0, len(self.levels), codes)
 
 
 def reading_of_levels(levels: pd.Series, column: pd.Series, cells: Cells) -> Reading:

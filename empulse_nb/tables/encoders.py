@@ -17,12 +17,11 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
 from ..estimators.view import View, comes_from, parts
 from ..plumbing.arrays import Array
 from ..plumbing.storage import Stored
-from ..rows.frames import is_frame, to_pandas
+from ..rows.frames import from_records, is_frame, to_pandas
 from empulse_nb.tables.columns import (
     Reading,
     contents,
@@ -36,7 +35,14 @@ from empulse_nb.tables.columns import (
     spell,
 )
 from .identifiers import find_identifiers
-from .reader import TableReader, as_frame, choose_reading, describe_numbers, holds_plain_numbers
+from empulse_nb.tables.reader import (
+    TableReader,
+    as_frame,
+    checked_table,
+    choose_reading,
+    describe_numbers,
+    holds_plain_numbers,
+)
 
 # %% auto #0
 __all__ = [
@@ -86,8 +92,8 @@ class ColumnEncoder(Stored, BaseEstimator):
 
     def fit_transform(self, X: Any, units: Array | None = None, target: Array | None = None) -> Array:
         """Learn from a training table, as `TableReader.fit_read` does, and encode it."""
-        frame = as_frame(X)
-        validate_data(self, frame, reset=True, skip_check_array=True)
+        X = from_records(X)
+        frame = checked_table(self, X, reset=True)
         self.reader_ = None
         self.names_: list[str] = []
         self.levels_: list[str | None] = []
@@ -123,8 +129,8 @@ class ColumnEncoder(Stored, BaseEstimator):
         if self.fill and np.isnan(values).any():
             self._add(name, "missing", j, _GAP)
 
-    def _read(self, frame: pd.DataFrame) -> Array:
-        return finite(frame.to_numpy(float)) if self.reader_ is None else self.reader_.read(frame).values
+    def _read(self, table: Any) -> Array:
+        return finite(table.to_numpy(float)) if self.reader_ is None else self.reader_.read(table).values
 
     def _encode(self, values: Array) -> Array:
         if self.reader_ is not None:
@@ -141,9 +147,7 @@ class ColumnEncoder(Stored, BaseEstimator):
 
     def transform(self, X: Any) -> Array:
         """Encode new rows, whose columns must be those of training."""
-        frame = as_frame(X)
-        validate_data(self, frame, reset=False, skip_check_array=True)
-        return self._encode(self._read(frame))
+        return self._encode(self._read(checked_table(self, X)))
 
     def to_frame(self, X: Any) -> pd.DataFrame:
         """The same, with `labels_` as the names of the columns."""

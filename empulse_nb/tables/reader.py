@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -18,11 +18,12 @@ from scipy import sparse
 from scipy.special import bdtrc, betaincinv
 from sklearn.model_selection import cross_validate
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from ..plumbing.arrays import Array, blocks
 from ..plumbing.checks import UnsupportedError, warn
 from ..plumbing.storage import Stored
-from ..rows.frames import is_frame, to_pandas
+from ..rows.frames import column_names, from_records, is_frame, is_records, to_pandas
 from empulse_nb.tables.columns import (
     MIN_HOLDERS,
     Cells,
@@ -38,6 +39,8 @@ from .identifiers import is_identifier
 # %% auto #0
 __all__ = [
     "as_frame",
+    "check_columns",
+    "checked_table",
     "holds_plain_numbers",
     "choose_reading",
     "far_too_many",
@@ -53,6 +56,7 @@ __all__ = [
 # %% ../../nbs/04_tables/03_reader.ipynb #8942f6ac
 def as_frame(X: Any) -> pd.DataFrame:
     """The columns of a frame of any library, an array or a list of rows, in order."""
+    X = from_records(X)
     if is_frame(X):
         return to_pandas(X)
     if sparse.issparse(X):
@@ -64,6 +68,25 @@ def as_frame(X: Any) -> pd.DataFrame:
     X = check_array(X, dtype=None, ensure_all_finite=False)
     frame = pd.DataFrame(X, copy=False)
     return frame.infer_objects() if X.dtype == object else frame
+
+
+def check_columns(model: Any, X: Any, reset: bool) -> Any:
+    """Remember the number and names of the columns, or check them against those of `fit`.
+
+    Return X. Records come back as a frame, unless they have exactly the keys that the model was fitted on.
+    """
+    if not reset and is_records(X) and set(column_names(X) or ()) == set(getattr(model, "feature_names_in_", ())):
+        return X
+    X = from_records(X, model)
+    is_foreign = is_frame(X) and not isinstance(X, pd.DataFrame)  # scikit-learn before 1.9 misses the names in polars
+    header = pd.DataFrame(columns=column_names(X), index=[0]) if is_foreign else X
+    validate_data(model, header, reset=reset, skip_check_array=True)
+    return X
+
+
+def checked_table(model: Any, X: Any, reset: bool = False) -> Any:
+    """X with its columns checked, as a `TableReader` takes it: a pandas frame, or records."""
+    return check_columns(model, X if is_records(X) else as_frame(X), reset)
 
 
 def holds_plain_numbers(X: Any) -> bool:
@@ -278,6 +301,9 @@ def _learn_guard(values: Array, names: list[Any], n_codes: Array, new_share: Arr
 
 
 # %% ../../nbs/04_tables/03_reader.ipynb #c5b872a5
+_FEW_RECORDS = 100  # more are quicker to read as a frame
+
+
 class Table(NamedTuple):
     """A table that has been read. Gaps among numbers are NaN, and levels are codes."""
 
@@ -340,12 +366,25 @@ class TableReader(Stored):
 
     def read(self, X: Any) -> Table:
         """Read new rows, unless a column has changed beyond recognition."""
-        frame = as_frame(X)
-        if frame.shape[1] != len(self.names):
-            raise ValueError(f"X has {frame.shape[1]} columns. Pass the {len(self.names)} that training had.")
-        values = _read_columns(frame, self.readings, strict=not _is_excused())
+        values = self._read_cells(X) if is_records(X) and len(X) <= _FEW_RECORDS else None
+        if values is None:
+            frame = as_frame(X).reindex(columns=self.names) if is_records(X) else as_frame(X)
+            if frame.shape[1] != len(self.names):
+                raise ValueError(f"X has {frame.shape[1]} columns. Pass the {len(self.names)} that training had.")
+            values = _read_columns(frame, self.readings, strict=not _is_excused())
         self.guard.check(values)
         return Table(_with_gaps(values), self)
+
+    def _read_cells(self, records: Sequence[Mapping[Any, Any]]) -> Array | None:
+        """The values of records, read cell by cell. None if a cell is no plain one."""
+        values: list[float] = []
+        for record in records:
+            for name, reading in zip(self.names, self.readings):
+                parts = reading.read_cell(record.get(name))
+                if parts is None:
+                    return None
+                values += parts
+        return np.array(values, dtype=float).reshape(len(records), -1)
 
     def check(self, X: Any) -> None:
         """Refuse what `read` would, for a model that takes the table as it is. A sparse one passes."""

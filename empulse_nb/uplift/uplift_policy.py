@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ..costs.cost_table import CostTable, best_actions
 from ..costs.table_input import label_array, positions
@@ -28,7 +28,7 @@ from ..plumbing.docstrings import shared_docs
 from ..plumbing.sklearn_private import AddsRequests
 from ..plumbing.storage import Stored
 from ..rows.frames import amounts_from, index_of, labels_from, lined_up, n_rows, select_rows
-from ..tables.reader import Table, as_frame
+from ..tables.reader import Table, checked_table
 from .effect_models import Slotter, fit_effects
 from empulse_nb.uplift.experiment import (
     Payoff,
@@ -354,8 +354,7 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
         """
         if self.estimator is not None and not _is_regressor(self.estimator):
             raise TypeError("estimator is no regressor. Pass one, even for a yes-or-no outcome: it learns the effect.")
-        frame = as_frame(X)
-        validate_data(self, frame, skip_check_array=True)
+        frame = checked_table(self, X, reset=True)
         n = len(frame)
         arm, arms = read_arms(treatment, self.control, n)
         self.arms_ = label_array(arms)
@@ -483,8 +482,7 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
 
     def _read(self, X: Any) -> Table:
         check_is_fitted(self)
-        frame = as_frame(X)
-        validate_data(self, frame, reset=False, skip_check_array=True)
+        frame = checked_table(self, X)
         if not len(frame):
             raise ValueError("X has no rows. Pass at least one.")
         return self.reader_.read(frame)

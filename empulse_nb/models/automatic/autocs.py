@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ...inference.intervals import decision_intervals
 from ...metrics.pricing import Pricing, check_known_beforehand
@@ -26,7 +26,7 @@ from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
 from ...rows.frames import lined_up
-from ...tables.reader import allow_drift, as_frame
+from ...tables.reader import allow_drift, checked_table
 
 # %% auto #0
 __all__ = ["SHRINKAGE_DOCS", "CLEAR_SAVINGS", "money_table", "AutoCSClassifier"]
@@ -124,10 +124,8 @@ class AutoCSClassifier(CostClassifier):
     def _learn_columns(self, X: Any, target: Array, weight: Array | None, groups: Any, student: bool = False) -> None:
         """Leave that to the risk model."""
 
-    def _read_features(self, X: Any, reset: bool = False) -> pd.DataFrame:
-        frame = as_frame(X)
-        validate_data(self, frame, reset=reset, skip_check_array=True)
-        return frame
+    def _read_features(self, X: Any, reset: bool = False) -> Any:
+        return checked_table(self, X, reset)
 
     def _live_shares(self) -> Array | None:
         if not isinstance(self.base_rate, Mapping | None):

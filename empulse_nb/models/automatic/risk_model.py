@@ -32,7 +32,7 @@ from ...rows.folds import Fold, independent_units, make_folds, read_groups, stra
 from ...rows.frames import lined_up
 from ...rows.labels import UnnamedEventError, default_event
 from ...rows.values import effective_sample_size
-from ...tables.reader import Table, TableReader, as_frame
+from ...tables.reader import Table, TableReader, checked_table
 
 # %% auto #0
 __all__ = ["AUTO_DOCS", "Ensemble", "fit_ensemble", "HeldOut", "with_raw_input", "AutoRiskClassifier", "risk_model"]
@@ -464,14 +464,12 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         return order[::-1] if event_comes_first else order
 
     def _check_columns(self, X: Any, reset: bool = False) -> Any:
-        """X as a pandas frame whose columns are those of training. A `Table` stays as it is."""
+        """X as a pandas frame or records whose columns are those of training. A `Table` stays as it is."""
         if isinstance(X, Table):
             if reset:
                 validate_data(self, pd.DataFrame(columns=X.reader.names), reset=True, skip_check_array=True)
             return X
-        frame = as_frame(X)
-        validate_data(self, frame, reset=reset, skip_check_array=True)
-        return frame
+        return checked_table(self, X, reset)
 
     def _read(self, X: Any) -> Table:
         check_is_fitted(self)

@@ -38,7 +38,7 @@ from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, blocks
 from ...plumbing.docstrings import shared_docs
 from ...rows.folds import read_groups
-from ...rows.frames import check_lined_up, lined_up, n_rows
+from ...rows.frames import check_lined_up, from_records, lined_up, n_rows
 from ...tables.encoders import as_table
 
 # %% auto #0
@@ -240,7 +240,7 @@ class CSBoostClassifier(HoldsEstimator, CostClassifier):
         self.offset_ = 0.0
 
     def _read_features(self, X: Any, reset: bool = False) -> Any:
-        return super()._read_features(as_table(X), reset)
+        return super()._read_features(as_table(from_records(X, self)), reset)
 
     def _margin(self, X: Any) -> Array:
         backend = backend_of(self.estimator_)

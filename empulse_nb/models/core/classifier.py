@@ -32,23 +32,15 @@ from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import warn
 from ...plumbing.docstrings import shared_docs
 from ...rows.folds import independent_units, read_groups
-from ...rows.frames import amounts_from, column_names, index_of, is_frame, lined_up, n_rows
+from ...rows.frames import amounts_from, column_names, from_records, index_of, is_frame, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_labels, two_labels
 from ...rows.values import as_array, as_column, as_weights
 from ...tables.encoders import ColumnEncoder, NumberEncoder, watch_columns
 from ...tables.identifiers import find_identifiers
-from ...tables.reader import TableReader, allow_drift, as_frame, describe_numbers
+from ...tables.reader import TableReader, allow_drift, as_frame, check_columns, describe_numbers
 
 # %% auto #0
-__all__ = [
-    "read_target",
-    "check_columns",
-    "read_features",
-    "counted_rows",
-    "watch_for",
-    "for_classifier",
-    "CostClassifier",
-]
+__all__ = ["read_target", "read_features", "counted_rows", "watch_for", "for_classifier", "CostClassifier"]
 
 
 # %% ../../../nbs/17_models/01_core/03_classifier.ipynb #3bf76485
@@ -94,13 +86,6 @@ def _finite_floats(X: Any, accepts: Parameters) -> Array | None:
         return None
     flat = X.ravel("K")
     return X if math.isfinite(np.vdot(flat, flat)) else None
-
-
-def check_columns(model: Any, X: Any, reset: bool) -> None:
-    """Remember the number and names of the columns, or check them against those of `fit`."""
-    if is_frame(X) and not isinstance(X, pd.DataFrame):  # scikit-learn before 1.9 misses the names of a polars frame
-        X = pd.DataFrame(columns=column_names(X), index=[0])
-    validate_data(model, X, reset=reset, skip_check_array=True)
 
 
 def read_features(model: Any, X: Any, reset: bool, accepts: Parameters, encoder: NumberEncoder | None = None) -> Any:
@@ -230,7 +215,7 @@ class CostClassifier(ClassifierMixin, CostConsumer):
 
     def _read_features(self, X: Any, reset: bool = False) -> Any:
         if self.encoder_ is None:
-            features = read_features(self, X, reset, self.accepts, self.number_encoder_)
+            features = read_features(self, from_records(X, self), reset, self.accepts, self.number_encoder_)
             if self.watch_ is not None and not reset:
                 self.watch_.check(features)
             return features
@@ -312,6 +297,7 @@ class CostClassifier(ClassifierMixin, CostConsumer):
     ) -> tuple[Any, Array, Array | None, dict[str, Any]]:
         """Return the checked features, events, weights and parameters, and remember what `score` will need."""
         self._check_lined_up(call, X=X, y=y, sample_weight=sample_weight)
+        X = from_records(X)
         n = _count_rows(X)
         self.loss_ = self._metric()
         self.fallback_ = None

@@ -35,7 +35,7 @@ from ...plumbing.checks import UnsupportedError
 from ...plumbing.docstrings import shared_docs
 from ...plumbing.sklearn_private import AddsRequests, own_requests, replace_requests
 from ...rows.folds import independent_units, make_folds, read_groups
-from ...rows.frames import lined_up, n_rows, select_rows
+from ...rows.frames import from_records, lined_up, n_rows, select_rows
 from ...tables.reader import allow_drift
 
 # %% auto #0
@@ -426,6 +426,7 @@ class CostWrapper(CostInheritor):
         self.watch_ = watch_for(X, target, weight, groups, self.estimator)
 
     def _read_features(self, X: Any, reset: bool = False) -> Any:
+        X = from_records(X, self)
         if reset:
             self.layout_ = layout_for(self.estimator, X)
         elif isinstance(X, np.ndarray) and X.ndim == 1 and hasattr(self, "n_features_in_"):

@@ -29,7 +29,7 @@ from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
 from ...rows.folds import independent_units, make_folds
-from ...rows.frames import amounts_from, labels_from, lined_up, n_rows
+from ...rows.frames import amounts_from, from_records, labels_from, lined_up, n_rows
 from ...rows.labels import UnnamedEventError, read_classes
 from ...rows.values import as_weights, take_rows
 from ...tables.encoders import reads_its_table
@@ -188,6 +188,7 @@ def compare(
     for priced in [loss, *(getattr(View(model).step, "loss", None) for model in models.values())]:
         check_no_clash(priced, compare)
     check_number(confidence, "confidence", "(0, 1)")
+    X = from_records(X)
     y, classes, event = _read_labels(y, n_rows(X), loss, pos_label, models.values())
     weight = as_weights(sample_weight, len(y))
     prices = Prices(loss, amounts_from(X, costs), y, classes, event)

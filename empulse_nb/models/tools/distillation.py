@@ -23,7 +23,7 @@ from .trials import same_gains
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
 from ...rows.folds import read_groups
-from ...rows.frames import amounts_from, labels_from, lined_up, n_rows
+from ...rows.frames import amounts_from, from_records, labels_from, lined_up, n_rows
 from ...rows.values import as_weights
 
 # %% auto #0
@@ -174,6 +174,7 @@ def distil(
     _check_can_learn(student)
     model = fresh_copy(student)
     view = View(model)
+    X = from_records(X, teacher)
     weight = as_weights(sample_weight, n_rows(X))
     groups = read_groups(labels_from(X, groups, "groups"), n_rows(X))
     costs = amounts_from(X, costs)

@@ -20,7 +20,7 @@ from ..core.wrapper import sorted_columns
 from ...plumbing.arrays import Array, blocks
 from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
-from ...rows.frames import column_names, index_of, is_frame, n_rows, select_rows, to_pandas
+from ...rows.frames import column_names, from_records, index_of, is_frame, n_rows, select_rows, to_pandas
 from ...rows.labels import UnnamedEventError, default_event
 from ...tables.reader import allow_drift
 
@@ -287,8 +287,8 @@ def explain(model: Any, X: Any, *, background: Any, target: Any = None, against:
         raise TypeError(f"model is a {type(model).__name__}. Pass a fitted classifier or policy.")
     step = View(model).step
     check_is_fitted(step)
-    X = _as_table(X, "X")
-    background = _as_table(background, "background")
+    X = _as_table(from_records(X, model), "X")
+    background = _as_table(from_records(background, model), "background")
     _check_same_columns(X, background)
     values, constant = _contributions(model, X, background, _read_direction(step, target, against))
     frame = pd.DataFrame(values, index=index_of(X), columns=column_names(X), copy=False)

@@ -17,7 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import merged_terms
-from ...estimators.view import View, is_search
+from ...estimators.view import View, comes_from, is_search
 from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.pricing import Pricing, check_known_beforehand, read_loss
 from ..core.consumer import CostConsumer, atomic, given
@@ -25,7 +25,16 @@ from ..core.wrapper import TrainingWrapper, fit_clone, takes_costs
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
 from ...plumbing.sklearn_private import AddsRequests, own_requests
-from ...rows.frames import amounts_from, column_names, index_of, is_frame, lined_up, read_column
+from empulse_nb.rows.frames import (
+    amounts_from,
+    column_names,
+    from_records,
+    index_of,
+    is_frame,
+    is_records,
+    lined_up,
+    read_column,
+)
 from ...rows.values import as_vector
 
 # %% auto #0
@@ -42,6 +51,8 @@ def _names(X: Any) -> list[Any]:
 
 def without_columns(X: Any, columns: Any) -> Any:
     """The same table without those of the `columns` that it has."""
+    if is_records(X):
+        return [{name: value for name, value in record.items() if name not in columns} for record in X]
     kept = [position for position, name in enumerate(_names(X)) if name not in columns]
     return nw.from_native(X)[:, kept].to_native() if is_frame(X) else np.asarray(X)[:, kept]
 
@@ -150,6 +161,10 @@ class WithCostColumns(TrainingWrapper):
         return [column for columns in by_arm for column in columns] if self.drop else []
 
     def _new_rows(self, X: Any) -> Any:
+        view = View(getattr(self, "estimator_", None))
+        if is_records(X) and comes_from(view.step, "empulse_nb") and not view.earlier_steps:  # it checks them itself
+            return without_columns(X, self._hidden()) if self.drop else X
+        X = from_records(X, self)
         if not self.drop:
             return super()._new_rows(X)
         check_is_fitted(self)
@@ -197,6 +212,7 @@ class WithCostColumns(TrainingWrapper):
         self
             The fitted model.
         """
+        X = from_records(X)
         _check_can_use_columns(self.estimator, self.columns, loss_params)
         self._check_lined_up(loss_params, X=X, y=y)
         self._read_features(X, reset=True)

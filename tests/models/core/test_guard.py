@@ -64,7 +64,7 @@ def test_noise_costs_about_as_much_as_the_blanket_policy(make, rows):
 
 @every_model
 def test_a_signal_is_kept_and_a_refit_forgets_the_fallback(make):
-    model = make(fp_cost=1, fn_cost=4).fit(*draw(250))
+    model = make(fp_cost=1, fn_cost=4).fit(*draw(250, seed=1))
     assert model.fallback_ is not None
     assert model.fit(*draw(600, strength=2)).fallback_ is None
     assert np.mean(model.predict(NEW) == (expit(2 * NEW[:, 0] - 0.8) > 0.2)) > 0.8
