@@ -13,16 +13,20 @@ from typing import Any
 import numba
 
 # %% auto #0
-__all__ = ["kernel"]
+__all__ = ["inner_kernel", "kernel"]
 
 
 # %% ../../nbs/01_plumbing/05_kernels.ipynb #22065608
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compile `function` on first use. It releases the GIL, so threads can share the work. Takes numba's options."""
     if function is None:
         return partial(kernel, **options)
-    compile_with = partial(numba.njit, nogil=True, error_model="numpy", **options)
+    compile_with = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     if function.__module__.startswith("empulse_nb"):
         with suppress(RuntimeError):  # no folder can be written
             return compile_with(cache=True)(function)
     return compile_with()(function)
+
+
+# %% ../../nbs/01_plumbing/05_kernels.ipynb #f75c7d99
+inner_kernel = partial(kernel, no_cpython_wrapper=True)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...plumbing.arrays import Array
-from ...plumbing.kernels import kernel
+from ...plumbing.kernels import inner_kernel, kernel
 from ...plumbing.storage import Stored
 
 # %% auto #0
@@ -21,15 +21,22 @@ __all__ = ["N_SLOTS", "Trees", "join_trees", "from_sklearn", "Menu", "draw_menu"
 # %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #02f5e6ac
 @kernel
 def _add_leaves(
-    bins: Array, roots: Array, depths: Array, feature: Array, threshold: Array, children: Array, value: Array
-) -> Array:
-    totals = np.zeros((len(bins), value.shape[1]))
-    at = np.empty(128, np.uint32)
+    bins: Array,
+    roots: Array,
+    depths: Array,
+    feature: Array,
+    threshold: Array,
+    children: Array,
+    value: Array,
+    at: Array,
+    totals: Array,
+) -> None:
     for start in range(0, len(bins), len(at)):
         block = bins[start : start + len(at)]
         block_totals = totals[start : start + len(at)]
         for tree in range(len(roots)):
-            at[:] = roots[tree]
+            for i in range(len(block)):
+                at[i] = roots[tree]
             for _ in range(depths[tree]):
                 for i in range(len(block)):
                     node = at[i]
@@ -37,7 +44,6 @@ def _add_leaves(
             for k in range(value.shape[1]):
                 for i in range(len(block)):
                     block_totals[i, k] += value[at[i], k]
-    return totals
 
 
 # %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #2f38afed
@@ -73,7 +79,10 @@ class Trees(Stored):
 
     def total(self, bins: Array) -> Array:
         """The sum of each row's leaves, of shape (rows, columns)."""
-        return _add_leaves(bins, self.roots, self.depths, self.feature, self.threshold, self.children, self.value)
+        at = np.empty(128, np.uint32)  # the node of each row in a block
+        totals = np.zeros((len(bins), self.value.shape[1]))
+        _add_leaves(bins, self.roots, self.depths, self.feature, self.threshold, self.children, self.value, at, totals)
+        return totals
 
     def credits(self, bins: Array) -> Array:
         """Each feature's part in `total` minus the sum of the roots, of shape (rows, features, columns)."""
@@ -126,16 +135,18 @@ def draw_menu(n_bins: Array, directions: Array, size: int, rng: np.random.Genera
 
 
 # %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #3f38f645
-@kernel
-def _fill(histograms: Array, place: Array, at: Array, bins: Array, rows: Array, g: Array, h: Array, menu: Menu) -> None:
-    """Add each row to the histogram at the `place` of the node that it is `at`, unless that place is -1."""
+@inner_kernel
+def _fill(
+    histograms: Array, is_wanted: Array, at: Array, bins: Array, rows: Array, g: Array, h: Array, menu: Menu
+) -> None:
+    """Add each row to the histogram of the node that it is `at`, if that node `is_wanted`."""
     feature, offset, shift, _ = menu
     n_columns = g.shape[1]
     for r in range(len(rows)):
-        if place[at[r]] < 0:
+        own = at[r]
+        if not is_wanted[own]:
             continue
         i = rows[r]
-        own = np.uint64(place[at[r]])
         hessian = np.float32(0)
         for k in range(n_columns):
             hessian += h[i, k] / np.float32(n_columns)
@@ -152,20 +163,20 @@ def _fill(histograms: Array, place: Array, at: Array, bins: Array, rows: Array, 
 
 
 # %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #18a5fb1d
-@kernel(fastmath=True)
-def _gains(histogram: Array, menu: Menu, l2: float, gains: Array) -> None:
-    """Add the gain from splitting one node after each slot of each feature to `gains`."""
+@inner_kernel(fastmath=True)
+def _gains(histogram: Array, menu: Menu, l2: float, gains: Array, total: Array, left: Array) -> None:
+    """Add the gain from splitting one node after each slot of each feature to `gains`. The last two hold sums."""
     n_features, n_slots, n_sums = histogram.shape
-    total = np.zeros(n_sums)
-    left = np.zeros(n_sums)
-    for slot in range(n_slots):
-        for k in range(n_sums):
+    for k in range(n_sums):
+        total[k] = 0
+        for slot in range(n_slots):
             total[k] += histogram[0, slot, k]
     unsplit = 0.0
     for k in range(1, n_sums):
         unsplit += total[k] ** 2 / (total[0] + l2)
     for j in range(n_features):
-        left[:] = 0
+        for k in range(n_sums):
+            left[k] = 0
         for slot in range(n_slots - 1):
             left[0] += histogram[j, slot, 0]
             if left[0] > total[0] * (1 - 1e-5):
@@ -184,123 +195,164 @@ def _gains(histogram: Array, menu: Menu, l2: float, gains: Array) -> None:
 
 
 # %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #ecf59015
-@kernel
-def _choose_splits(histograms: Array, menu: Menu, l2: float, symmetric: bool) -> Array:
-    """For each node, the flat position of its best (feature, slot), or -1 if no split gains anything."""
-    best = np.empty(len(histograms), np.int64)
-    gains = np.zeros(histograms.shape[1:3])
-    for node in range(len(histograms)):
-        _gains(histograms[node], menu, l2, gains)
-        if not symmetric or node == len(histograms) - 1:
-            position = gains.argmax()
-            best[node] = position if gains.flat[position] > 1e-6 else -1
-            gains[:] = 0
-    if symmetric:
-        best[:] = best[-1]
+@inner_kernel
+def _take_best(gains: Array) -> tuple[int, int]:
+    """The feature and slot with the largest gain, or -1 and -1 if none gains anything. Sets the `gains` to zero."""
+    best = (-1, -1)
+    largest = 1e-6
+    for j in range(gains.shape[0]):
+        for slot in range(gains.shape[1]):
+            if gains[j, slot] > largest:
+                largest = gains[j, slot]
+                best = (j, slot)
+            gains[j, slot] = 0
     return best
 
 
 # %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #d1bedfb5
-@kernel
-def _next_histograms(
-    parents: Array,
-    first: int,
-    children: Array,
-    sizes: Array,
-    at: Array,
-    bins: Array,
-    rows: Array,
-    g: Array,
-    h: Array,
-    menu: Menu,
-) -> Array:
-    """The histograms of the children of the nodes from `first` on, whose own histograms are `parents`."""
-    first_child = first + len(parents)
-    histograms = np.zeros((len(sizes) - first_child, *parents.shape[1:]), np.float32)
-    place = np.full(len(sizes), -1)
-    for left in range(first_child, len(sizes), 2):
-        smaller = left if sizes[left] <= sizes[left + 1] else left + 1
-        place[smaller] = smaller - first_child
-    _fill(histograms, place, at, bins, rows, g, h, menu)
-    for node in range(first, first_child):
-        left = children[node, 0]
-        right = children[node, 1]
-        if left != right:
-            larger = left if place[left] < 0 else right
-            whole = parents[node - first].ravel()
-            part = histograms[left + right - larger - first_child].ravel()
-            rest = histograms[larger - first_child].ravel()
-            for cell in range(len(whole)):
-                rest[cell] = whole[cell] - part[cell]
-    return histograms
+class _Growth(NamedTuple):
+    """A tree with room for all its nodes, and the space to grow it in."""
+
+    feature: Array
+    threshold: Array
+    children: Array  # a leaf is its own child
+    sizes: Array  # the number of rows in each node
+    is_smaller: Array  # than its sibling
+    at: Array  # the node of each row
+    histograms: Array  # (nodes that may be split, features, slots, sums)
+    gains: Array
+    sums: Array
+
+
+def _room_for(depth: int, n_rows: int, n_features: int, n_sums: int) -> _Growth:
+    most = 2 ** (depth + 1)
+    return _Growth(
+        feature=np.zeros(most, np.uint32),
+        threshold=np.zeros(most, np.uint8),
+        children=np.arange(most, dtype=np.uint32).repeat(2).reshape(most, 2),
+        sizes=np.zeros(most, np.int64),
+        is_smaller=np.ones(most, bool),
+        at=np.zeros(n_rows, np.uint32),
+        histograms=np.zeros((most // 2, n_features, N_SLOTS, n_sums), np.float32),
+        gains=np.zeros((n_features, N_SLOTS)),
+        sums=np.zeros((2, n_sums)),
+    )
 
 
 # %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #a30d3afa
+@inner_kernel
+def _split_nodes(tree: _Growth, first: int, end: int, menu: Menu, l2: float, symmetric: bool) -> int:
+    """Split the nodes from `first` up to `end`, and return the new number of nodes."""
+    n_nodes = end
+    unsettled = first  # the nodes from here on share the next split
+    for last in range(first, end):
+        _gains(tree.histograms[last], menu, l2, tree.gains, tree.sums[0], tree.sums[1])
+        if symmetric and last < end - 1:
+            continue
+        j, slot = _take_best(tree.gains)
+        for node in range(unsettled, last + 1):
+            if j >= 0 and tree.sizes[node] > 1:
+                last_bin = ((slot + 1) << np.int64(menu.shift[j])) - np.int64(menu.offset[j]) - 1
+                tree.feature[node] = menu.feature[j]
+                tree.threshold[node] = 255 if last_bin > 255 else last_bin
+                tree.children[node, 0] = n_nodes
+                tree.children[node, 1] = n_nodes + 1
+                n_nodes += 2
+        unsettled = last + 1
+    return n_nodes
+
+
+# %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #c1c19a0a
+@inner_kernel
+def _subtract(whole: Array, part: Array, rest: Array) -> None:
+    for cell in range(whole.size):
+        rest.flat[cell] = whole.flat[cell] - part.flat[cell]
+
+
 @kernel
+def _grow(
+    tree: _Growth, bins: Array, rows: Array, g: Array, h: Array, menu: Menu, depth: int, l2: float, symmetric: bool
+) -> int:
+    feature, threshold, children, sizes, is_smaller, at, histograms, _, _ = tree
+    sizes[0] = len(rows)
+    parents = first = np.int64(0)  # the first node of the previous depth, and of this one
+    end = np.int64(1)
+    for _ in range(depth):
+        _fill(histograms, is_smaller, at, bins, rows, g, h, menu)
+        for node in range(parents, first):
+            left = np.int64(children[node, 0])
+            if left != node:
+                smaller, larger = (left, left + 1) if is_smaller[left] else (left + 1, left)
+                _subtract(histograms[node], histograms[smaller], histograms[larger])
+        parents, first, end = first, end, _split_nodes(tree, first, end, menu, l2, symmetric)
+        if end == first:
+            break
+        for r in range(len(rows)):
+            at[r] = children[at[r], np.uint8(bins[rows[r], feature[at[r]]] > threshold[at[r]])]
+            sizes[at[r]] += 1
+        for node in range(parents, first):
+            is_smaller[node] = False  # it has its histogram
+        for left in range(first, end, 2):
+            is_smaller[left] = sizes[left] <= sizes[left + 1]
+            is_smaller[left + 1] = not is_smaller[left]
+    return end
+
+
 def grow(
     bins: Array, rows: Array, g: Array, h: Array, menu: Menu, depth: int, l2: float, symmetric: bool
 ) -> tuple[Array, Array, Array, Array]:
     """Return the feature, threshold and children of each node, and the leaf of each of the `rows`."""
-    most = 2 ** (depth + 1)
-    feature = np.zeros(most, np.uint32)
-    threshold = np.zeros(most, np.uint8)
-    children = np.arange(most).repeat(2).reshape(most, 2).astype(np.uint32)
-    sizes = np.zeros(most, np.int64)
-    at = np.zeros(len(rows), np.uint32)
-    histograms = np.zeros((1, len(menu.feature), N_SLOTS, g.shape[1] + 1), np.float32)
-    _fill(histograms, np.zeros(1, np.int64), at, bins, rows, g, h, menu)
-    sizes[0] = len(rows)
-    first = np.int64(0)
-    n_nodes = 1
-    for level in range(depth):
-        best = _choose_splits(histograms, menu, l2, symmetric)
-        for node in range(first, first + len(best)):
-            if best[node - first] >= 0 and sizes[node] > 1:
-                j, slot = divmod(best[node - first], N_SLOTS)
-                feature[node] = menu.feature[j]
-                threshold[node] = min(((slot + 1) << np.int64(menu.shift[j])) - np.int64(menu.offset[j]) - 1, 255)
-                children[node, 0] = n_nodes
-                children[node, 1] = n_nodes + 1
-                n_nodes += 2
-        for r in range(len(rows)):
-            at[r] = children[at[r], np.uint8(bins[rows[r], feature[at[r]]] > threshold[at[r]])]
-            sizes[at[r]] += 1
-        if level == depth - 1 or n_nodes == first + len(best):
-            break
-        histograms = _next_histograms(histograms, first, children, sizes[:n_nodes], at, bins, rows, g, h, menu)
-        first += len(best)
-    return feature[:n_nodes], threshold[:n_nodes], children[:n_nodes], at
+    tree = _room_for(depth, len(rows), len(menu.feature), g.shape[1] + 1)
+    n_nodes = _grow(tree, bins, rows, g, h, menu, depth, l2, symmetric)
+    return tree.feature[:n_nodes], tree.threshold[:n_nodes], tree.children[:n_nodes], tree.at
 
 
 # %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #517ccf2a
 @kernel
+def _node_totals(leaf: Array, rows: Array, g: Array, h: Array, children: Array, G: Array, H: Array) -> None:
+    for k in range(g.shape[1]):
+        for r in range(len(rows)):
+            G[k, leaf[r]] += g[rows[r], k]
+            H[k, leaf[r]] += h[rows[r], k]
+        for node in range(len(children) - 1, -1, -1):
+            if children[node, 0] != node:
+                G[k, node] = G[k, children[node, 0]] + G[k, children[node, 1]]
+                H[k, node] = H[k, children[node, 0]] + H[k, children[node, 1]]
+
+
+@inner_kernel
+def _clip(value: float, low: float, high: float) -> float:
+    return low if value < low else high if value > high else value
+
+
+@kernel
+def _bounded_steps(
+    G: Array, H: Array, children: Array, direction: Array, l2: float, low: Array, high: Array, v: Array
+) -> None:
+    v[0] = -G[0] / (H[0] + l2)
+    low[0] = -10.0
+    high[0] = 10.0
+    for node in range(len(children)):
+        if children[node, 0] == node:
+            continue
+        for side in range(2):
+            child = children[node, side]
+            v[child] = _clip((l2 * v[node] - G[child]) / (H[child] + l2), low[node], high[node])
+            low[child] = low[node]
+            high[child] = high[node]
+        if direction[node]:
+            lower = children[node, 0 if direction[node] > 0 else 1]
+            upper = children[node, 1 if direction[node] > 0 else 0]
+            if v[lower] > v[upper]:
+                v[lower] = _clip(v[node], low[node], high[node])
+                v[upper] = v[lower]
+            high[lower] = low[upper] = (v[lower] + v[upper]) / 2
+
+
 def newton_steps(leaf: Array, rows: Array, g: Array, h: Array, children: Array, direction: Array, l2: float) -> Array:
     """The step of each node for each column of margins. `direction` is the constraint on each node's split."""
-    steps = np.zeros((len(children), g.shape[1]))
-    for k in range(g.shape[1]):
-        G = np.zeros(len(children))
-        H = np.zeros(len(children))
-        for r in range(len(rows)):
-            G[leaf[r]] += g[rows[r], k]
-            H[leaf[r]] += h[rows[r], k]
-        inner = [node for node in range(len(children)) if children[node, 0] != node]
-        for node in inner[::-1]:
-            G[node] = G[children[node, 0]] + G[children[node, 1]]
-            H[node] = H[children[node, 0]] + H[children[node, 1]]
-        v = steps[:, k]
-        v[0] = -G[0] / (H[0] + l2)
-        low = np.full(len(children), -10.0)
-        high = np.full(len(children), 10.0)
-        for node in inner:
-            for child in children[node]:
-                v[child] = min(max((l2 * v[node] - G[child]) / (H[child] + l2), low[node]), high[node])
-                low[child] = low[node]
-                high[child] = high[node]
-            if direction[node]:
-                lower = children[node, 0 if direction[node] > 0 else 1]
-                upper = children[node, 1 if direction[node] > 0 else 0]
-                if v[lower] > v[upper]:
-                    v[lower] = min(max(v[node], low[node]), high[node])
-                    v[upper] = v[lower]
-                high[lower] = low[upper] = (v[lower] + v[upper]) / 2
-    return steps
+    G, H, low, high, steps = np.zeros((5, g.shape[1], len(children)))
+    _node_totals(leaf, rows, g, h, children, G, H)
+    for k in range(len(steps)):
+        _bounded_steps(G[k], H[k], children, direction, l2, low[k], high[k], steps[k])
+    return steps.T
