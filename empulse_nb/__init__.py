@@ -25,6 +25,7 @@ _PUBLIC_MODULES = (
     "optimizers",
     "plots",
     "recipes",
+    "records",
     "samplers",
     "uplift",
 )

@@ -19,6 +19,7 @@ from scipy import sparse
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import check_choice, suggest
 from ..plumbing.sklearn_private import safe_indexing
+from .censoring import as_follow_up, settle
 from .values import as_floats
 
 # %% auto #0
@@ -32,7 +33,10 @@ __all__ = [
     "to_pandas",
     "index_of",
     "check_lined_up",
+    "outcome_labels",
+    "settled_call",
     "lined_up",
+    "lined_up_with_times",
     "read_column",
     "amounts_from",
     "labels_from",
@@ -162,19 +166,64 @@ def check_lined_up(inputs: Parameters) -> None:
 
 
 # %% ../../nbs/02_rows/03_frames.ipynb #16addcef
+def outcome_labels(arguments: Parameters) -> list[Any]:
+    """The labels of no event and of the event, as a cost table or a fitted model among the `arguments` has them."""
+    owner = arguments.get("self")
+    pos_label = arguments.get("pos_label", getattr(owner, "pos_label", None))
+    for held in (arguments.get("loss"), arguments.get("metric"), owner, getattr(owner, "loss", None)):
+        table: Any = getattr(held, "__self__", held)  # as for the method `savings`
+        if hasattr(type(table), "event_index") and set(table.outcomes) != {0, 1}:
+            if len(table.outcomes) != 2:
+                raise ValueError(f"y from follow_up has two outcomes, and loss has {table.outcomes}. Pass two.")
+            event = table.event_index(pos_label)
+            return [table.outcomes[1 - event], table.outcomes[event]]
+    model = arguments.get("estimator", owner if "X" in arguments and "groups" not in arguments else None)
+    classes = np.asarray(getattr(model, "classes_", ())).tolist()
+    if len(classes) == 2 and set(classes) != {0, 1} and getattr(model, "pos_label_", None) is not None:
+        return sorted(classes, key=lambda label: label == model.pos_label_)  # type: ignore[union-attr]
+    return [0, 1]
+
+
+def settled_call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Parameters, name: str) -> Any:
+    """Call `function` with labels and censoring weights in place of the follow-up that is its argument `name`."""
+    signature = inspect.signature(function)
+    call = signature.bind(*args, **kwargs)
+    call.apply_defaults()
+    rest = next((call.arguments[p.name] for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD), None)
+    holder = call.arguments if "sample_weight" in call.arguments else rest
+    if holder is None:
+        raise ValueError(
+            f"{function.__name__} takes no sample_weight, so it cannot take a {name} from follow_up, whose labels are "
+            "not all final. Pass the plain labels of rows that have been watched until the horizon."
+        )
+    labels = outcome_labels(call.arguments | (rest or {}))
+    call.arguments[name], holder["sample_weight"] = settle(call.arguments[name], holder.get("sample_weight"), labels)
+    return function(*call.args, **call.kwargs)
+
+
+# %% ../../nbs/02_rows/03_frames.ipynb #f7957236
 _Call = TypeVar("_Call", bound=Callable[..., Any])
 
 
-def lined_up(function: _Call) -> _Call:
-    """Make a function or method apply `check_lined_up` to its arguments."""
+def lined_up(function: _Call, keeps_times: bool = False) -> _Call:
+    """Make a function or method apply `check_lined_up` to its arguments, and settle labels that are not final."""
     names = list(inspect.signature(function).parameters)
+    label = None if keeps_times else next((name for name in names if name in ("y", "y_true")), None)
 
     @wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        check_lined_up(dict(zip(names, args)) | kwargs)
+        arguments = dict(zip(names, args)) | kwargs
+        check_lined_up(arguments)
+        if label is not None and as_follow_up(arguments.get(label)) is not None:
+            return settled_call(function, args, kwargs, label)
         return function(*args, **kwargs)
 
     return cast(_Call, checked)
+
+
+def lined_up_with_times(function: _Call) -> _Call:
+    """The same for a function that takes a follow-up as it is."""
+    return lined_up(function, keeps_times=True)
 
 
 # %% ../../nbs/02_rows/03_frames.ipynb #9a94a121

@@ -17,6 +17,7 @@ from .values import as_column, as_vector, as_weights
 
 # %% auto #0
 __all__ = [
+    "IF_LABELS_ARE_MISSING",
     "UnnamedEventError",
     "default_event",
     "two_labels",
@@ -71,6 +72,12 @@ def default_event(labels: list[Any], name: str) -> Any:
 
 
 # %% ../../nbs/02_rows/02_labels.ipynb #f02d437b
+IF_LABELS_ARE_MISSING = (
+    "If labels are missing because they are still to come, make y with records.follow_up. If those rows were turned "
+    "down, use records.WithinOverlap. Otherwise drop them."
+)
+
+
 def two_labels(y: Array, name: str) -> list[Any]:
     """The sorted labels that occur in `y`, of which there may be two at most."""
     if not len(y):
@@ -84,7 +91,8 @@ def two_labels(y: Array, name: str) -> list[Any]:
         labels = []
         binary = False
     if not binary or any(pd.isna(label) for label in labels):
-        raise ValueError(f"{name} has missing values or more than two labels. Pass two labels, one for each row.")
+        advice = IF_LABELS_ARE_MISSING if pd.isna(y).any() else "Pass two labels, one for each row."
+        raise ValueError(f"{name} has missing values or more than two labels. {advice}")
     return labels
 
 
@@ -171,5 +179,5 @@ def read_classes(y: ArrayLike, n: int | None = None, name: str = "y") -> tuple[A
     y = as_column(y, name, n)
     codes, classes = pd.factorize(y, sort=True)
     if (codes < 0).any():
-        raise ValueError(f"{name} is missing at position {codes.argmin()}. Drop such rows.")
+        raise ValueError(f"{name} is missing at position {codes.argmin()}. {IF_LABELS_ARE_MISSING}")
     return codes, np.asarray(classes, dtype=y.dtype)
