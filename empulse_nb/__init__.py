@@ -18,6 +18,7 @@ _PUBLIC_MODULES = (
     "actions",
     "datasets",
     "decisions",
+    "deploy",
     "distributed",
     "lending",
     "metrics",
