@@ -15,7 +15,7 @@ def lines(key: str) -> list[str]:
 
 
 extras = {key.removesuffix("_requirements"): lines(key) for key in settings if key.endswith("_requirements")}
-extras["lab"] += extras["boosting"] + extras["sampling"] + extras["dask"] + extras["deploy"]  # the chapters use them all
+extras["lab"] += extras["boosting"] + extras["sampling"] + extras["dask"] + extras["deploy"]  # the chapters use all
 extras["dev"] += extras["lab"]
 
 setup(

@@ -15,7 +15,10 @@ from website import NBS, ROOT
 from website.pages import fenced, markdown, split_title
 
 # In the order of the work: describe, measure, train, decide. Where two share a name, the earlier one is meant.
-_ORDER = "metrics recipes lending models decisions actions uplift records deploy plots datasets optimizers samplers distributed"
+_ORDER = (
+    "metrics recipes lending models decisions actions uplift records deploy "
+    "plots datasets optimizers samplers distributed"
+)
 MODULES = sorted(dir(empulse_nb), key=_ORDER.split().index)
 STEPS = {
     "1. Describe the money": "metrics.CostMatrix actions.CostTable",
