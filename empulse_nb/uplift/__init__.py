@@ -9,10 +9,12 @@ __all__ = []
 from ..plumbing.docstrings import public_names
 from .campaign import CampaignResult, check_campaign, holdout_size
 from .evaluation import compare_policies, evaluate_policies
+from .planning import CampaignPlan, plan_campaign
 from .qini import CausalProfitCurveDisplay, auuc_score, max_causal_profit_score, qini_score
 from .uplift_policy import UpliftPolicy
 
 __all__ += [
+    "CampaignPlan",
     "CampaignResult",
     "CausalProfitCurveDisplay",
     "UpliftPolicy",
@@ -22,6 +24,7 @@ __all__ += [
     "evaluate_policies",
     "holdout_size",
     "max_causal_profit_score",
+    "plan_campaign",
     "qini_score",
 ]
 

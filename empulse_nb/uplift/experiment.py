@@ -5,7 +5,7 @@
 # %% ../../nbs/20_uplift/01_experiment.ipynb #a54ca62e
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ __all__ = [
     "MIN_ROWS",
     "read_arms",
     "check_arm_sizes",
+    "unused_arms",
+    "without_prices_of",
     "read_propensity",
     "check_overlap",
     "check_shares",
@@ -74,10 +76,33 @@ def check_arm_sizes(arm: Array, arms: list[Any], weight: Array | None, min_rows:
 
 
 # %% ../../nbs/20_uplift/01_experiment.ipynb #91e88093
+def unused_arms(propensity: Any, arms: list[Any]) -> list[str]:
+    """The names of the arms that no row got, and that a table of chances gives next to no rows."""
+    if column_names(propensity) is None:
+        return []
+    expected_rows = {str(name): np.sum(column) for name, column in to_pandas(propensity).items()}
+    if not expected_rows.keys() > set(map(str, arms)):
+        return []
+    return [name for name, rows in expected_rows.items() if name not in map(str, arms) and rows < MIN_ROWS]
+
+
+def without_prices_of(unused: Collection[str], money: Parameters) -> dict[str, Any]:
+    """The `money`, less the prices of the `unused` arms."""
+    price = money.get("price")
+    if not unused or not (isinstance(price, Mapping) or len(column_names(price) or []) > 1):
+        return dict(money)
+    by_arm = price if isinstance(price, Mapping) else to_pandas(price)
+    return {**money, "price": {arm: amount for arm, amount in by_arm.items() if str(arm) not in unused}}
+
+
 def _columns_by_arm(propensity: Any, arms: list[Any]) -> list[Any]:
     """The share or the column of each arm, in order."""
     if isinstance(propensity, pd.Series) and len(propensity) == len(arms):  # as from value_counts
         propensity = propensity.to_dict()
+    unused = unused_arms(propensity, arms)
+    if unused:
+        used = to_pandas(propensity).rename(columns=str).drop(columns=unused)
+        propensity = used.div(used.sum(axis=1), axis=0)
     if isinstance(propensity, Mapping):
         names = list(propensity)
         columns = list(propensity.values())

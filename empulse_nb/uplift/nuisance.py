@@ -401,7 +401,7 @@ def cross_fit(
 def doubly_robust(y: Array, arm: Array, outcomes: Array, propensity: Array) -> Array:
     """The score of each row under each arm (columns), from the guessed `outcomes` and `propensity` of each."""
     got = arm[:, None] == np.arange(propensity.shape[1])
-    return outcomes + got / propensity * (y[:, None] - outcomes)
+    return outcomes + got / np.where(got, propensity, 1) * (y[:, None] - outcomes)
 
 
 def dr_labels(experiment: Experiment, expected: Array, propensity: Array) -> Array:

@@ -27,6 +27,8 @@ from empulse_nb.uplift.experiment import (
     read_money,
     read_outcome,
     read_payoff,
+    unused_arms,
+    without_prices_of,
 )
 from .nuisance import cross_fit, doubly_robust
 
@@ -165,7 +167,8 @@ def read_record(
     if X is not None and n_rows(X) != n:
         raise ValueError(f"X has {n_rows(X)} rows and y has {n}. Pass one outcome for each row.")
     arm, arms = read_arms(treatment, control, n)
-    money = read_money(loss, arms, amounts_from(X, dict(money)), n)
+    money = without_prices_of(unused_arms(propensity, arms), money)
+    money = read_money(loss, arms, amounts_from(X, money), n)
     payoff = read_payoff(loss, arms, money, n, outcome_to_value(outcome, event))
     check_money_precedes(loss, money, payoff, outcome, arm)
     weight = as_weights(sample_weight, n)

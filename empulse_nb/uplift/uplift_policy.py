@@ -33,15 +33,15 @@ from .effect_models import Slotter, fit_effects
 from empulse_nb.uplift.experiment import (
     Payoff,
     ValueAndPrice,
-    check_overlap,
-    check_shares,
+    known_propensity,
     outcome_to_value,
     pricing_of,
     read_arms,
     read_money,
     read_outcome,
     read_payoff,
-    read_propensity,
+    unused_arms,
+    without_prices_of,
 )
 from .nuisance import AmountModel, Experiment, find_propensity, fit_outcome, fit_ridge, read_experiment
 from .scores import read_record
@@ -82,10 +82,11 @@ class SamplingError(Stored):
         spectrum, axes = np.linalg.eigh((described.T * weight) @ described)
         kept = spectrum > 1e-8 * spectrum.max()
         self.axes = axes[:, kept] / spectrum[kept] ** 0.5
-        scores = experiment.got / propensity * (weight * residual)[:, None]
+        stands_for = experiment.got / np.where(experiment.got, propensity, 1)
+        scores = stands_for * (weight * residual)[:, None]
         by_unit = np.vstack([_unit_totals(described @ self.axes, score, experiment.units) for score in scores.T])
         self.covariance = by_unit @ by_unit.T
-        self.noise = np.sqrt(scores.T @ residual / ((experiment.got / propensity).T @ weight))  # under each arm
+        self.noise = np.sqrt(scores.T @ residual / (stands_for.T @ weight))  # under each arm
         self.freedom = min(_degrees_of_freedom(np.bincount(experiment.units, score)) for score in scores.T)
 
     def _describe(self, features: Features, estimates: Estimates) -> Array:
@@ -204,6 +205,15 @@ def _money_settings(policy: UpliftPolicy) -> dict[str, Any]:
     return settings
 
 
+def _stated_chances(propensity: Any, arm: Array, experiment: Experiment) -> Array | None:
+    """The checked `propensity` of all rows. As in a planned campaign, some may have had no chance of some arms."""
+    weight = np.zeros(len(arm))
+    weight[experiment.rows] = experiment.weight
+    units = np.zeros(len(arm), np.intp)
+    units[experiment.rows] = experiment.units
+    return known_propensity(propensity, arm, experiment.arms, weight, units, only_control=True)
+
+
 def _check_money(policy: UpliftPolicy, money: Parameters, n: int) -> None:
     """Refuse at `fit` what could never price these arms. An amount that is missing may still come with a later call."""
     loss = policy.loss_
@@ -225,7 +235,8 @@ _DOCS = {
         treatment : array-like of shape (n_samples,)
             The arm that each row got. Each arm needs at least 20 rows.
         propensity : dict or table of shape (n_samples, n_arms), default=None
-            The chance of each arm, as {arm: share} or for each row. None estimates it from X.""",
+            The chance of each arm, as {arm: share} or for each row. None estimates it from X. In `fit`, a row
+            needs a chance of the control and of its own arm, as in the table of `plan_campaign`.""",
     "params": """
         **params : float, str, dict, data frame or array-like of shape (n_samples,)
             `value` and `price`, or the parameters of `loss`: one number, one for each row, or the name of a column of
@@ -360,15 +371,13 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
         self.arms_ = label_array(arms)
         outcome, self.pos_label_ = read_outcome(y, n, self.loss, self.pos_label)
         self._to_value = outcome_to_value(outcome, self.pos_label_)
-        call = read_money(self.loss, arms, amounts_from(X, params), n)
+        self._unused_arms = unused_arms(propensity, arms)
+        call = self._read_money(X, params)
         self._remember(call)
         _check_money(self, self._costs_for(X, call, "fit"), n)
         design = {"groups": labels_from(X, groups, "groups"), "sample_weight": sample_weight}
         experiment = read_experiment(frame, outcome, arm, arms, cv=self.cv, random_state=self.random_state, **design)
-        known = None if propensity is None else read_propensity(propensity, arms, n)
-        if known is not None:
-            check_overlap(known[experiment.rows], arms)
-            check_shares(known[experiment.rows], experiment.arm, arms, experiment.weight, experiment.units)
+        known = _stated_chances(propensity, arm, experiment)
         self.reader_ = experiment.table.reader
         self.response_model_ = ResponseModel(X, experiment, known, self.estimator)
         self.effect_varies_ = bool(self.response_model_.effect_model.models)
@@ -494,11 +503,13 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
 
     def _costs_for(self, X: Any, call: Parameters, method: str) -> dict[str, Any]:
         """The money for the rows of X: by the `call`, or else by `fit`, or else by the constructor."""
-        n = n_rows(X)
-        arms = self.arms_.tolist()
-        money = self._recall(read_money(self.loss, arms, amounts_from(X, dict(call)), n), n, method)
+        money = self._recall(self._read_money(X, call), n_rows(X), method)
         settings = {name: amount for name, amount in _money_settings(self).items() if name not in money}
-        return read_money(self.loss, arms, amounts_from(X, settings), n) | money
+        return self._read_money(X, settings) | money
+
+    def _read_money(self, X: Any, money: Parameters) -> dict[str, Any]:
+        money = without_prices_of(getattr(self, "_unused_arms", []), money)  # 0.3.0 stored none
+        return read_money(self.loss, self.arms_.tolist(), amounts_from(X, money), n_rows(X))
 
     def _expected_gains(self, X: Any, call: Parameters, loss: Pricing = None) -> Gains:
         """The gains of each arm: under the policy's own money and the `call`, or under `loss`."""
