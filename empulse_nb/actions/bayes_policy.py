@@ -26,6 +26,7 @@ from ..metrics.pricing import Pricing, as_table, check_known_beforehand, table_c
 from ..models.automatic.autocs import SHRINKAGE_DOCS
 from ..models.automatic.blending import as_targets
 from ..models.automatic.risk_model import AutoRiskClassifier, risk_model
+from ..models.automatic.scorecard import ScorecardClassifier
 from ..models.core.classifier import watch_for
 from ..models.core.consumer import CostConsumer, atomic
 from ..models.core.guard import Guarded
@@ -246,7 +247,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
 
     def _live_shares(self) -> Array | None:
         base_rate = self.base_rate
-        if base_rate is None and isinstance(self.estimator, AutoRiskClassifier):
+        if base_rate is None and isinstance(self.estimator, AutoRiskClassifier | ScorecardClassifier):
             base_rate = self.estimator.base_rate
         return None if base_rate is None else read_base_rate(base_rate, self.classes_, self.pos_label_)
 

@@ -61,6 +61,11 @@ from .tools.distillation import distil, gain_kept
 
 __all__ += ["AutoCSClassifier", "AutoRiskClassifier", "compare", "distil", "gain_kept"]
 
+# %% ../../nbs/17_models/00_models.ipynb #ec0de87a
+from .automatic.scorecard import ScorecardClassifier
+
+__all__ += ["ScorecardClassifier"]
+
 # %% ../../nbs/17_models/00_models.ipynb #67775039
 from .tools.explanation import explain, top_reasons
 from ..plumbing.formats import trusted_types

@@ -46,6 +46,8 @@ from empulse_nb.tables.reader import (
 
 # %% auto #0
 __all__ = [
+    "DATE_PARTS",
+    "named_levels",
     "ColumnEncoder",
     "NumberEncoder",
     "reads_its_table",
@@ -61,7 +63,7 @@ _MAX_LEVELS = 50  # for each column
 _MIN_SHARE = 0.005
 
 
-def _named_levels(column: pd.Series, codes: Array, n_codes: int) -> dict[int, str]:
+def named_levels(column: pd.Series, codes: Array, n_codes: int) -> dict[int, str]:
     """The code and the spelling of each level that gets a column. The last two codes are rare levels and gaps."""
     found, counts = np.unique(codes.astype(np.intp), return_counts=True)
     levels = {}
@@ -80,7 +82,7 @@ def _usual_spelling(cells: pd.Series) -> str:
 
 
 # %% ../../nbs/04_tables/04_encoders.ipynb #8105bc20
-_DATE_PARTS = ("year", "month", "weekday", "hour")
+DATE_PARTS = ("year", "month", "weekday", "hour")
 _GAP = -1  # the code of the indicator for gaps among numbers
 
 
@@ -119,11 +121,11 @@ class ColumnEncoder(Stored, BaseEstimator):
         raw = j if reader is None else reader.source[j]
         name = f"x{raw}" if isinstance(frame.columns, pd.RangeIndex) else str(frame.columns[raw])
         if reader is not None and reader.n_codes[j]:
-            for code, level in _named_levels(frame.iloc[:, raw], values, reader.n_codes[j]).items():
+            for code, level in named_levels(frame.iloc[:, raw], values, reader.n_codes[j]).items():
                 self._add(name, level, j, code)
             return
         if reader is not None and reader.readings[raw].kind == "dates":
-            name += f" ({_DATE_PARTS[j - reader.source.searchsorted(raw)]})"
+            name += f" ({DATE_PARTS[j - reader.source.searchsorted(raw)]})"
         is_flag = values[0] in (0, 1) and ((values == 0) | (values == 1)).all()
         self._add(name, "true" if is_flag else None, j)
         if self.fill and np.isnan(values).any():

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,7 +101,7 @@ class Bins(Stored):
         """For each bin its name, and its two ends or its levels."""
         if self.lookup is None:
             ends = [-np.inf, *self.edges.tolist(), np.inf]
-            pairs = zip(ends, ends[1:])
+            pairs = pairwise(ends)
             rows = [{"bin": _name_range(low, high, self.holds_days), "low": low, "high": high} for low, high in pairs]
         else:
             rows = [_describe_levels(self.levels or [], self.lookup, k) for k in range(len(self) - 1)]

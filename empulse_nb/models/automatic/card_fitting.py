@@ -29,6 +29,8 @@ __all__ = [
     "smooth_basis",
     "Regression",
     "fit_smooth",
+    "Rows",
+    "design_effect",
     "merge_neighbours",
     "fit_steps",
     "matching_base",
@@ -91,14 +93,8 @@ class Regression(NamedTuple):
         """The gradient and the Hessian of the loss."""
         p = expit(self.log_odds(w))
         gradient = self.basis.T @ (self.design.T @ (self.weight * (p - self.target)))
-        return gradient, self.basis.T @ (self.basis.T @ _pair_totals(self.design, self.weight * p * (1 - p))).T
-
-
-def _pair_totals(design: sparse.csr_array, values: Array) -> Array:
-    """For each pair of bins, the total of the `values` of the rows that are in both."""
-    from empulse_nb.models.automatic.pairs import pair_totals
-
-    return pair_totals(design.indices.reshape(len(values), -1), values, design.shape[1])
+        by_pair_of_bins = (self.design.T @ (sparse.diags_array(self.weight * p * (1 - p)) @ self.design)).toarray()
+        return gradient, self.basis.T @ (self.basis.T @ by_pair_of_bins).T
 
 
 def _damped(objective: Callable[[Array], float], w: Array, proposal: Array) -> Array:
@@ -146,6 +142,34 @@ def fit_smooth(design: sparse.csr_array, bins: list[Bins], target: Array, weight
     return problem.basis @ w
 
 
+# %% ../../../nbs/17_models/07_automatic/07_card_fitting.ipynb #4d2eaeb6
+class Rows(NamedTuple):
+    """What a card is fitted to."""
+
+    target: Array  # 0 or 1, or a risk
+    weight: Array  # the cases that a row stands for
+    evidence: Array  # the observations that it counts as
+    units: Array | None = None  # numbers the rows that belong together
+
+
+def design_effect(design: sparse.csr_array, rows: Rows) -> float:
+    """How many of these rows are worth one independent row; at least 1."""
+    if rows.units is None:
+        return 1.0
+    residual = rows.evidence * (rows.target - np.average(rows.target, weights=rows.evidence))
+    share = design.T @ rows.evidence / rows.evidence.sum()
+    each_row = np.arange(len(residual))
+
+    def variance(units: Array) -> float:
+        """The sum of squares, over units and bins, of the total of residual * (indicator - share)."""
+        by_bin = sparse.csr_array((residual, (units, each_row))) @ design
+        total = np.bincount(units, residual)
+        return float(by_bin.data @ by_bin.data - 2 * total @ (by_bin @ share) + (share @ share) * (total @ total))
+
+    independent = variance(each_row)
+    return max(variance(rows.units) / independent, 1.0) if independent > 1e-9 else 1.0
+
+
 # %% ../../../nbs/17_models/07_automatic/07_card_fitting.ipynb #f8bc0f08
 def merge_neighbours(effect: Array, hessian: Array, most: int, tolerance: float) -> Array:
     """The new bin of each ordered bin. Joins that add under `tolerance` to the loss are always made."""
@@ -166,11 +190,12 @@ def merge_neighbours(effect: Array, hessian: Array, most: int, tolerance: float)
 
 
 _NEGLIGIBLE = 1e-4  # a rise in the loss, as a share of the total Hessian; ten times as much lost money on real tables
+_UNSUPPORTED = 0.1  # a rise in the loss for which the labels cannot tell two bins apart
 
 
 def _coarse_bins(bins: Bins, effect: Array, hessian: Array, direction: int, max_bins: int) -> Bins:
     """At most `max_bins` bins, of which the gaps keep one."""
-    tolerance = _NEGLIGIBLE * hessian.sum()
+    tolerance = max(_NEGLIGIBLE * hessian.sum(), _UNSUPPORTED)
     effect = effect[:-1]
     hessian = hessian[:-1] + 1e-9  # a bin without rows joins its nearest neighbour
     if direction:
@@ -259,23 +284,12 @@ def _all_fine_bins(table: Table, frame: pd.DataFrame) -> list[Bins]:
     return bins
 
 
-def fit_card(
-    table: Table,
-    frame: pd.DataFrame,
-    target: Array,
-    weight: Array,
-    evidence: Array,
-    directions: Array,
-    max_bins: int,
-    scale: Scale,
-) -> Card:
-    """The card for a `table` that was read from `frame`, with a direction for each of the table's columns.
-
-    A row stands for `weight` cases, and counts as `evidence` independent observations.
-    """
+def fit_card(table: Table, frame: pd.DataFrame, rows: Rows, directions: Array, max_bins: int, scale: Scale) -> Card:
+    """The card for a `table` that was read from `frame`, with a direction for each of the table's columns."""
     fine = _all_fine_bins(table, frame)
     design = indicators(table, fine)
-    smooth = fit_smooth(design, fine, target, evidence)
+    evidence = rows.evidence / design_effect(design, rows)
+    smooth = fit_smooth(design, fine, rows.target, evidence)
     risk = expit(design @ smooth)
     hessians = by_column(design.T @ (evidence * risk * (1 - risk)), fine)
     columns = zip(fine, by_column(smooth, fine), hessians, directions)
@@ -283,13 +297,13 @@ def fit_card(
 
     design = indicators(table, coarse)
     effects = by_column(fit_steps(design, coarse, risk, evidence, directions), coarse)
-    shares = by_column(design.T @ weight / weight.sum(), coarse)
+    shares = by_column(design.T @ rows.weight / rows.weight.sum(), coarse)
     card = Card(scale, 0.0, [], [], [])
     for bins, effect, share in zip(coarse, effects, shares):
         bins, points, share = _rounded_column(bins, effect, share, scale)
         card.bins.append(bins)
         card.points.append(points)
         card.shares.append(share)
-    mean_risk = np.average(target, weights=weight).clip(1e-9, 1 - 1e-9)
-    card.base = matching_base(card.total(table), mean_risk, weight, scale)
+    mean_risk = np.average(rows.target, weights=rows.weight).clip(1e-9, 1 - 1e-9)
+    card.base = matching_base(card.total(table), mean_risk, rows.weight, scale)
     return card

@@ -35,7 +35,18 @@ from ...rows.values import effective_sample_size
 from ...tables.reader import Table, TableReader, checked_table
 
 # %% auto #0
-__all__ = ["AUTO_DOCS", "Ensemble", "fit_ensemble", "HeldOut", "with_raw_input", "AutoRiskClassifier", "risk_model"]
+__all__ = [
+    "AUTO_DOCS",
+    "Ensemble",
+    "fit_ensemble",
+    "find_event",
+    "read_monotonic",
+    "evidence_weights",
+    "HeldOut",
+    "with_raw_input",
+    "AutoRiskClassifier",
+    "risk_model",
+]
 
 
 # %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #5a0d34ba
@@ -183,7 +194,7 @@ def fit_ensemble(
 
 
 # %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #bcce718f
-def _find_event(classes: Array, pos_label: Any) -> Any:
+def find_event(classes: Array, pos_label: Any) -> Any:
     """The event's label, or None if nothing names it."""
     labels = classes.tolist()
     if pos_label is not None:
@@ -216,7 +227,7 @@ def _read_candidates(candidates: Sequence[str] | None, table: Table) -> list[str
     return list(dict.fromkeys(candidates))
 
 
-def _read_monotonic(monotonic: Mapping[Any, int] | None, reader: TableReader, classes: Array, event: Any) -> Array:
+def read_monotonic(monotonic: Mapping[Any, int] | None, reader: TableReader, classes: Array, event: Any) -> Array:
     """For each raw column, 1, -1 or 0."""
     directions = np.zeros(len(reader.names), np.int64)
     if not isinstance(monotonic, Mapping | None):
@@ -241,7 +252,7 @@ def _read_monotonic(monotonic: Mapping[Any, int] | None, reader: TableReader, cl
 
 
 # %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #1f8b6652
-def _evidence_weights(y: Array, weight: Array) -> Array:
+def evidence_weights(y: Array, weight: Array) -> Array:
     """Weights that add up, within each class, to its effective sample size."""
     scaled = np.empty(len(y))
     for label in range(y.max() + 1):
@@ -254,7 +265,7 @@ def _fit_margins(
     table: Table, labels: Labels, folds: list[Fold], settings: _Settings
 ) -> tuple[Ensemble, Array, dict[str, Array]]:
     """`fit_ensemble` on the weights as evidence, with all margins moved back to the weighted shares of the classes."""
-    as_evidence = labels._replace(weight=_evidence_weights(labels.y, labels.weight))
+    as_evidence = labels._replace(weight=evidence_weights(labels.y, labels.weight))
     ensemble, rows, margins = fit_ensemble(table, as_evidence, folds, settings)
     correction = as_margins(np.bincount(labels.y, labels.weight) / labels.weight.sum() / as_evidence.shares)
     ensemble.intercept = ensemble.intercept + correction
@@ -428,7 +439,7 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         X = self._check_columns(X, reset=True)
         rows = X.values if isinstance(X, Table) else X
         y, self.classes_, weight = read_classes_to_fit(y, len(rows), sample_weight)
-        self.pos_label_ = _find_event(self.classes_, self.pos_label)
+        self.pos_label_ = find_event(self.classes_, self.pos_label)
         self.class_shares_ = np.bincount(y, weight) / weight.sum()
         if self.base_rate is not None:  # refuses a bad one before the work starts
             read_base_rate(self.base_rate, self.classes_, self.pos_label_)
@@ -439,7 +450,7 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         self.reader_ = table.reader
         settings = _Settings(
             _read_candidates(self.candidates, table),
-            _read_monotonic(self.monotonic, table.reader, self.classes_, self.pos_label_),
+            read_monotonic(self.monotonic, table.reader, self.classes_, self.pos_label_),
             as_random_state(self.random_state or 0).randint(2**30),
             count_threads(self.n_jobs),
         )
@@ -552,6 +563,8 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
 # %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #13a43d07
 def risk_model(estimator: Any, cv: Any = None, random_state: Any = None, pos_label: Any = None) -> Any:
     """An unfitted model of calibrated class probabilities: the automatic one, or `estimator` with a calibration."""
+    if hasattr(estimator, "_card_risks"):  # a scorecard, whose points must remain the risks
+        return estimator._card_risks(estimator.pos_label if pos_label is None else pos_label)
     settings = {"cv": cv, "random_state": random_state, "pos_label": pos_label}
     if estimator is not None and not isinstance(estimator, AutoRiskClassifier):
         return CalibratedClasses(estimator, **settings)

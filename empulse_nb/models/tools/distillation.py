@@ -97,10 +97,19 @@ def _fit_transformers(student: View, X: Any, decisions: Array) -> Any:
     return X
 
 
+def _decisions(student: Any, X: Any, gains: Gains) -> Array:
+    """The student's decisions. One that has learned risks decides at the teacher's prices."""
+    view = View(student)
+    if not getattr(view.step, "learns_from_risks", False):
+        return student.predict(X)
+    names = view.step.loss_.parameter_names
+    return view.ask("predict", X, **{name: value for name, value in gains.parameters.items() if name in names})
+
+
 def _check_can_learn(student: Any) -> None:
     step = View(student).final_step
     is_cost_trained = isinstance(step, CostClassifier) and type(step)._fit is not CostClassifier._fit
-    if not is_cost_trained and not getattr(step, "learns_from_gains", False):
+    if not (is_cost_trained or getattr(step, "learns_from_gains", False) or getattr(step, "learns_from_risks", False)):
         raise TypeError(
             f"student is a {type(step).__name__}, which cannot learn from gains. Pass a cost-trained model such as "
             "CSTreeClassifier() or CSLogitClassifier(), a TreePolicy or LinearPolicy, or a pipeline that ends in one."
@@ -148,8 +157,8 @@ def distil(
     %(teacher)s
     %(X)s
     student : model
-        A cost-trained classifier, a `TreePolicy` or a `LinearPolicy`, or a pipeline that ends in one. It is not
-        changed. It needs no costs; any that it has must be the teacher's, unless the teacher has none.
+        A cost-trained classifier, a `ScorecardClassifier`, a `TreePolicy` or a `LinearPolicy`, or a pipeline that ends
+        in one. It is not changed. It needs no costs; any that it has must be the teacher's, unless that has none.
     %(teacher_loss)s
     %(sample_weight)s
     %(groups)s
@@ -183,7 +192,7 @@ def distil(
         _check_costs_agree(view.step, gains, costs)
     features = _fit_transformers(view, X, best_actions(gains.values))
     view.step._fit_gains(features, gains, weight, groups)
-    view.step.gain_kept_ = share_kept(gains, model.predict(X), weight)
+    view.step.gain_kept_ = share_kept(gains, _decisions(model, X, gains), weight)
     return model
 
 
@@ -223,4 +232,4 @@ def gain_kept(
     True
     """
     gains = _teachers_gains(teacher, X, View(student).step, loss, amounts_from(X, costs))
-    return share_kept(gains, student.predict(X), as_weights(sample_weight, n_rows(X)))
+    return share_kept(gains, _decisions(student, X, gains), as_weights(sample_weight, n_rows(X)))
