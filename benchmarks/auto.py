@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import train_test_split
@@ -121,6 +122,19 @@ def predict_booster(rows: int, lib: Any) -> Any:
     return partial(fitted()[1].predict_proba, table(200_000, 40)[0][-rows:])
 
 
+def fit_in_threads(lib: Any) -> Any:
+    X, y, costs = part(*table(200_000, 40), slice(100_000))
+    return partial(lib.models.AutoCSClassifier(n_jobs=2).fit, X, y, **costs)
+
+
+def predict_record(lib: Any) -> Any:
+    """One loan application as a service receives it, with its amount among the keys."""
+    loans = lib.datasets.load_german_credit()
+    X = loans.data.assign(at_stake=np.linspace(2, 8, len(loans.data)))
+    model = lib.models.WithCostColumns(lib.models.AutoCSClassifier(fp_cost=1), {"fn_cost": "at_stake"}, drop=True)
+    return partial(model.fit(X, loans.target).predict, X[:1].to_dict("records"))
+
+
 def comparison(lib: Any) -> Any:
     X, y, costs = table(5000, 20)
     return partial(lib.models.compare, [lib.models.CSLogitClassifier()], X, y, **costs)
@@ -132,6 +146,8 @@ def cases() -> Iterator[Case]:
         yield Case(name, partial(fit, n, width), None, partial(held_out, n, width), "held-out savings")
     yield Case("HistGradientBoosting fit, 100,000 x 40", fit_booster, None, booster_savings, "held-out savings")
     yield Case("AutoCS fit, 20,000 x 20 with text and dates", fit_raw, None)
+    yield Case("AutoCS fit on two cores, 100,000 x 40", fit_in_threads, None)
+    yield Case("AutoCS predict, one raw record with its amount", predict_record, None)
     for rows in (1, 40_000):
         yield Case(f"AutoCS predict, {rows:,} x 40", partial(predict, rows), None)
         yield Case(f"HistGradientBoosting predict, {rows:,} x 40", partial(predict_booster, rows), None)

@@ -13,6 +13,7 @@ FIRST = {
     "first EMPC": "from empulse_nb.metrics import empc_score; empc_score(y, X[:, 0])",
     "first CSLogit": FIT.format(["CSLogit"]),
     "first CSTree": FIT.format(["CSTree"]),
+    "first AutoCS": FIT.format(["AutoCS"]),
     "first ProfLogit": FIT.format(["ProfLogit"]),
     "every model that has a kernel": FIT.format(["CSTree", "CSForest", "ProfLogit", "ProfTree", "ProfSR"]),
 }

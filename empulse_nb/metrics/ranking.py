@@ -21,7 +21,7 @@ from ..objectives.loss import GainLines, Loss
 from ..plumbing.arrays import Array
 from ..plumbing.checks import UnsupportedError, check_number, warn
 from ..plumbing.docstrings import shared_docs
-from ..ranking.curves import ROUNDING, first_best, threshold_at, trace_curve
+from ..ranking.curves import ROUNDING, curve_pieces, first_best, threshold_at, trace_curve
 from ..rows.frames import lined_up
 from ..rows.labels import read_scored
 
@@ -132,10 +132,20 @@ def _row_counts(weight: Array | None) -> Array | None:
 
 def _gain_of_top(score: Array, gain: Array, counts: Array | None, n_steps: int) -> Array:
     """The gain of the top 1, 2, ..., `n_steps` rows."""
-    curve = trace_curve(score, gain, weight=counts)
-    if counts is None and len(curve.rows) > len(score):  # no ties, so each step is a cut
-        return curve.totals[0, 1 : n_steps + 1]
-    return np.interp(np.arange(1.0, n_steps + 1), curve.rows, curve.totals[0])
+    top = np.empty(n_steps)
+    lowest = score.min()
+    done = 0
+    for piece in curve_pieces(score, gain, weight=counts):
+        is_last = piece.rows[-1] >= n_steps or piece.level[-1] == lowest
+        reached = n_steps if is_last else int(piece.rows[-1])
+        if counts is None and len(piece.rows) > piece.rows[-1] - done:  # no ties, so each step is a cut
+            top[done:reached] = piece.totals[0, 1 : reached - done + 1]
+        else:
+            top[done:reached] = np.interp(np.arange(done + 1.0, reached + 1), piece.rows, piece.totals[0])
+        if is_last:
+            break
+        done = reached
+    return top
 
 
 # %% ../../nbs/11_metrics/04_ranking.ipynb #a240cb95

@@ -159,7 +159,7 @@ def _ordered_units(y: Array, units: Array, counted: Array, random_state: Any) ->
     np.minimum.at(stratum, units[counted], rarity[classes[counted]])
     shuffled = as_random_state(random_state or 0).permutation(len(stratum))
     shuffled = shuffled[stratum[shuffled] < no_rows]
-    order = shuffled[stratum[shuffled].argsort(kind="stable")]
+    order = shuffled[stratum[shuffled].astype(np.min_scalar_type(no_rows)).argsort(kind="stable")]
     return order, stratum[order]
 
 

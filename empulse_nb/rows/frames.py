@@ -84,7 +84,7 @@ def n_rows(X: Any) -> int:
 # %% ../../nbs/02_rows/03_frames.ipynb #da56db5f
 def from_records(X: Any, model: Any = None) -> Any:
     """A list of dicts as a pandas frame, with any keys that the `model` was fitted on in that order. Else X itself."""
-    if isinstance(X, dict):
+    if type(X) is dict:  # one kind of sparse matrix is a subclass
         raise TypeError("X is a dict. Pass one record as [record], or a dict of columns as pd.DataFrame(columns).")
     if not is_records(X):
         return X

@@ -295,8 +295,10 @@ def _learn_guard(values: Array, names: list[Any], n_codes: Array, new_share: Arr
     high = np.fmax.reduce(finite(values) if counts[1].any() else values)
     is_constant = (low == high) & (counts[0] == 0) & (n_codes == 0)
     counts[:, is_constant] = np.iinfo(np.int64).max  # no model has used such a column, so anything may stand in it
-    middle = pd.DataFrame(finite(_subsample(values))).quantile([0.05, 0.95]).to_numpy()
-    margin = np.where(has_range & ~is_constant, middle[1] - middle[0], np.nan)
+    ordered = np.sort(finite(_subsample(values)), axis=0)  # gaps come last
+    ranks = np.outer([0.05, 0.95], np.isfinite(ordered).sum(axis=0) - 1).round().astype(np.intp)
+    lower, upper = np.take_along_axis(ordered, ranks, axis=0)
+    margin = np.where(has_range & ~is_constant, upper - lower, np.nan)
     return DriftGuard(names, n_codes, shares, counts, low - margin, high + margin, len(values))
 
 

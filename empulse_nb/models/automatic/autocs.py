@@ -210,7 +210,8 @@ class AutoCSClassifier(CostClassifier):
         ndarray of shape (n_samples, 2)
             Probabilities in the order of `classes_`, corrected for `base_rate` and by `shrinkage_`.
         """
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         shares = self._class_shares()
         return self._shrinkage.apply(shares.shift(self.risk_model_.predict_proba(X)), shares)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import count, islice
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -38,6 +38,7 @@ __all__ = [
     "Booster",
     "Network",
     "Forest",
+    "pooled",
     "Task",
     "subsample",
     "Boosting",
@@ -296,6 +297,28 @@ class Forest(Stored):
 Member: TypeAlias = Linear | Booster | Network | Forest
 
 
+# %% ../../../nbs/17_models/07_automatic/03_members.ipynb #16782cc4
+def pooled(bag: list[Any]) -> list[Member]:
+    """Members of one kind as a single one with their mean margins, if there is such a one."""
+    from empulse_nb.models.automatic.newton_trees import join_trees
+
+    def mean(name: str) -> Array:
+        return np.mean([getattr(member, name) for member in bag], axis=0)
+
+    if isinstance(bag[0], Linear):
+        return [Linear(mean("coef"), mean("intercept"))]
+    if isinstance(bag[0], Booster):
+        trees = join_trees([member.trees for member in bag])
+        trees.value /= len(bag)
+        return [Booster(trees, mean("intercept"))]
+    if isinstance(bag[0], Network):
+        inner = np.hstack([member.inner for member in bag])
+        inner_bias = np.hstack([member.inner_bias for member in bag])
+        outer = np.vstack([member.outer for member in bag]) / len(bag)
+        return [Network(inner, inner_bias, outer, mean("outer_bias"))]
+    return bag
+
+
 # %% ../../../nbs/17_models/07_automatic/03_members.ipynb #4b19d800
 class Task(NamedTuple):
     """What one candidate is trained on in one fold."""
@@ -410,8 +433,13 @@ def boost(
 
 
 # %% ../../../nbs/17_models/07_automatic/03_members.ipynb #ff6f761e
-def _booster_stages(task: Task, depth: int, symmetric: bool, l2: float, feature_share: float) -> Stages:
-    """Gradient boosting on the log loss, up to 600 trees."""
+_LARGE_TASK = 40_000  # rows
+
+
+def _booster_stages(
+    task: Task, depth: int, symmetric: bool, l2: float, feature_share: float, when_large: tuple[float, int]
+) -> Stages:
+    """Gradient boosting on the log loss, up to 600 trees. `when_large` is the rate and the number of stages."""
     n, width = task.features.bins.shape
     targets = task.labels.targets
     weight = task.labels.weight.astype(np.float32)[:, None]
@@ -420,11 +448,13 @@ def _booster_stages(task: Task, depth: int, symmetric: bool, l2: float, feature_
         p = risks(margins)
         return weight * (p - targets), weight * p * (1 - p)
 
-    rate = 0.06 if n < 10_000 and task.labels.n_classes == 2 else 0.12
+    usual_rate = 0.06 if n < 10_000 and task.labels.n_classes == 2 else 0.12
+    rate, n_stages = when_large if n > _LARGE_TASK else (usual_rate, None)
     n_features = int(min(feature_share * width + 2, 8 * width**0.5))
     plan = Boosting(depth, symmetric, l2, rate, row_share=0.7, n_features=n_features, trees_per_stage=20)
     intercept = as_margins(task.labels.shares)
-    return boost(task.features, task.held_out, intercept, derivatives, plan, task.directions, task.seed)
+    stages = boost(task.features, task.held_out, intercept, derivatives, plan, task.directions, task.seed)
+    return islice(stages, n_stages)
 
 
 # %% ../../../nbs/17_models/07_automatic/03_members.ipynb #dcf55d9f
@@ -476,8 +506,8 @@ def _adam_steps(task: Task, batch: int) -> Iterator[list[Array]]:
 def _network_stages(task: Task) -> Stages:
     """A neural network after ever more passes over the rows."""
     n = len(task.labels.y)
-    batch = 128 if n < 20_000 else 256
-    steps_per_stage = int(np.clip(2 * n // batch, 15, 400))
+    batch = 128 if n < 20_000 else 256 if n <= _LARGE_TASK else 512
+    steps_per_stage = int(np.clip(2 * n // batch, 15, 400 if n <= _LARGE_TASK else 150))
     steps = _adam_steps(task, batch)
     average = [part.copy() for part in next(steps)]
     for step, weights in enumerate(islice(steps, 25 * steps_per_stage), start=1):
@@ -525,8 +555,8 @@ class _Candidate(NamedTuple):
     patience: int
 
 
-_shallow = partial(_booster_stages, depth=3, symmetric=False, l2=3.0, feature_share=0.5)
-_deep = partial(_booster_stages, depth=6, symmetric=True, l2=1.0, feature_share=0.3)
+_shallow = partial(_booster_stages, depth=3, symmetric=False, l2=3.0, feature_share=0.5, when_large=(0.25, 12))
+_deep = partial(_booster_stages, depth=6, symmetric=True, l2=1.0, feature_share=0.3, when_large=(0.16, 22))
 CANDIDATES = {
     "logit": _Candidate(_logit_stages, patience=1),
     "shallow booster": _Candidate(_shallow, patience=2),

@@ -275,8 +275,9 @@ def _grow(
 ) -> int:
     feature, threshold, children, sizes, is_smaller, at, histograms, _, _ = tree
     sizes[0] = len(rows)
-    parents = first = np.int64(0)  # the first node of the previous depth, and of this one
-    end = np.int64(1)
+    first: Any = np.int64(0)  # node of this depth. For a plain 0, numba would compile its callees twice
+    end = first + 1
+    parents = first  # the first node of the previous depth
     for _ in range(depth):
         _fill(histograms, is_smaller, at, bins, rows, g, h, menu)
         for node in range(parents, first):
@@ -284,7 +285,10 @@ def _grow(
             if left != node:
                 smaller, larger = (left, left + 1) if is_smaller[left] else (left + 1, left)
                 _subtract(histograms[node], histograms[smaller], histograms[larger])
-        parents, first, end = first, end, _split_nodes(tree, first, end, menu, l2, symmetric)
+        n_nodes = _split_nodes(tree, first, end, menu, l2, symmetric)
+        parents = first
+        first = end
+        end = n_nodes
         if end == first:
             break
         for r in range(len(rows)):

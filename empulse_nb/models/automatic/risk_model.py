@@ -19,7 +19,17 @@ from tqdm import tqdm
 
 from ...estimators.copies import fresh_copy
 from .blending import as_margins, as_targets, class_probabilities, log_losses, stack
-from .members import CANDIDATES, Encoder, Labels, Member, Stage, Task, best_stage, subsample
+from empulse_nb.models.automatic.members import (
+    CANDIDATES,
+    Encoder,
+    Labels,
+    Member,
+    Stage,
+    Task,
+    best_stage,
+    pooled,
+    subsample,
+)
 from ..core.constructors import with_constructor
 from ..core.consumer import atomic
 from ..wrappers.calibrated import CalibratedClasses, read_classes_to_fit
@@ -140,8 +150,9 @@ def _train_all(tasks: list[Task], held_out: Labels, settings: _Settings) -> dict
             progress.update()
             return best
 
-        results = in_threads(train_one, settings.names, settings.n_threads if len(tasks) == 1 else 1)
-    return dict(zip(settings.names, results))
+        slowest_first = settings.names[::-1]  # roughly, so that no thread is left with a long one at the end
+        results = in_threads(train_one, slowest_first, settings.n_threads if len(tasks) == 1 else 1)
+    return dict(zip(settings.names, results[::-1]))
 
 
 # %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #4dece7ea
@@ -183,7 +194,7 @@ def fit_ensemble(
     weights = dict(zip(trained, blend.weights.tolist()))
 
     winners = {name: result for name, result in trained.items() if weights[name] > 0}
-    members = {name: result.members for name, result in winners.items()}
+    members = {name: pooled(result.members) for name, result in winners.items()}
     ever_trained = np.unique(np.concatenate([rows for rows, _ in folds]))
     if len(ever_trained) < 0.85 * len(labels.y):
         everything = np.arange(len(labels.y))
@@ -483,7 +494,8 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         return checked_table(self, X, reset)
 
     def _read(self, X: Any) -> Table:
-        check_is_fitted(self)
+        if not hasattr(self, "ensemble_"):  # scikit-learn's own check takes a tenth of the time for one record
+            check_is_fitted(self)
         X = self._check_columns(X)
         return X if isinstance(X, Table) else self.reader_.read(X)
 

@@ -22,7 +22,9 @@ def find_edges(column: Array) -> Array:
     """At most 254 increasing thresholds that part the known values of `column` into bins of similar size."""
     values = np.sort(column)  # missing values come last
     last = np.flatnonzero(values[1:] > values[:-1])  # the last row of each value but the largest
-    if len(last) >= MISSING:
+    if len(last) == len(values) - 1 >= MISSING:  # no ties and no gaps, so that every row is a candidate
+        last = np.minimum(np.ceil(len(values) * np.arange(1, MISSING) / MISSING).astype(np.intp) - 1, len(last) - 1)
+    elif len(last) >= MISSING:
         n_known = np.count_nonzero(~np.isnan(values))
         sizes = np.diff(last + 1, prepend=0, append=n_known)
         below = np.minimum(sizes, n_known // MISSING).cumsum()

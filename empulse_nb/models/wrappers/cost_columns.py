@@ -253,7 +253,8 @@ class WithCostColumns(TrainingWrapper):
         ndarray of shape (n_samples,)
             The event's label for the rows to act on, and the other label for the rest; or a policy's actions.
         """
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         columns = self._for_predict(self.columns)
         call = self._joined(X, columns, loss_params)
         for name in columns.keys() & call.keys() - loss_params.keys():
