@@ -276,7 +276,7 @@ def _grow(
     feature, threshold, children, sizes, is_smaller, at, histograms, _, _ = tree
     sizes[0] = len(rows)
     first: Any = np.int64(0)  # node of this depth. For a plain 0, numba would compile its callees twice
-    end = first + 1
+    end: Any = np.int64(1)
     parents = first  # the first node of the previous depth
     for _ in range(depth):
         _fill(histograms, is_smaller, at, bins, rows, g, h, menu)

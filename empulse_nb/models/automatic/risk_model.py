@@ -335,7 +335,7 @@ def _leaderboard(held_out: HeldOut, y: Array, weight: Array) -> dict[str, list[f
 AUTO_DOCS = {
     "X": """
         X : data frame or array-like of shape (n_samples, n_features)
-            A raw table of numbers, text, categories, dates and gaps.""",
+            A raw table of numbers, text, categories, dates and gaps, or a list with a dict for each row.""",
     "auto_settings": """
         candidates : list of str, default=None
             Some of "logit", "shallow booster", "deep booster", "network" and "forest". None is all of them.
