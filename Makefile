@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+LAB = _lab
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 EXPORTED = find empulse_nb -name '*.py' | sort | xargs cksum
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
@@ -35,8 +36,9 @@ test-oldest:  ## Run pytest with every requirement at its lower bound
 	.venv/oldest/bin/pip install -q -c .venv/oldest/bounds.txt -e ".[dev]"
 	$(ONE_THREAD) .venv/oldest/bin/pytest -q -n auto
 
-lab: .venv/has-lab  ## Open the book in JupyterLab, at the tutorials
-	$(BIN)/jupyter lab --ServerApp.root_dir=nbs --LabApp.default_url=/lab/tree/tutorials $(LAB_OPTIONS)
+lab: .venv/has-lab  ## Open a student's copy of the book in JupyterLab, at the tutorials
+	$(BIN)/python -m course.book "$(LAB)"
+	$(BIN)/jupyter lab --ServerApp.root_dir="$(LAB)" --LabApp.default_url=/lab/tree/tutorials $(LAB_OPTIONS)
 
 export: .venv/has-dev  ## Write the package from the notebooks
 	$(BIN)/nbdev_export

@@ -5,6 +5,7 @@ from pathlib import Path
 from website import NBS, ROOT
 
 KIT = ROOT / "_course"
+DOWNLOAD = "empulse_lessons.zip"
 
 
 def lessons() -> list[Path]:

@@ -1,10 +1,11 @@
-"""Build the teacher's kit in _course/: students' notebooks, solutions, slides and the capstone's data."""
+"""Build the teacher's kit in _course/: students' notebooks and download, solutions, slides and the capstone's data."""
 
 import argparse
 import shutil
 
 from course import KIT, lessons
 from course.capstone import write_capstone
+from course.download import build_download, build_wheel
 from course.notebooks import build_notebooks
 from course.slides import build_slides
 
@@ -16,6 +17,7 @@ chosen = [lesson for lesson in lessons() if not args.lessons or any(part in less
 
 shutil.rmtree(KIT, ignore_errors=True)
 build_notebooks(chosen, KIT)
+build_download(build_wheel(KIT / "students"), KIT)
 build_slides(chosen, KIT)
 write_capstone(KIT / "capstone", args.seed)
 print(f"The kit for {len(chosen)} lessons is in {KIT.name}/.")

@@ -46,7 +46,10 @@ def reference_list(keys: list[str]) -> str:
     lines = []
     for key in keys:
         entry = bibliography()[key]
-        venue = entry.get("journal") or entry.get("booktitle") or entry.get("publisher", "")
+        venue = next(
+            (entry[field] for field in ("journal", "booktitle", "publisher", "howpublished") if field in entry), ""
+        )
         line = f"- {_authors(key)} ({entry['year']}). {entry.get('title', 'Working paper')}."
-        lines.append(f"{line} *{venue}*." if venue else line)
+        line += f" *{venue}*." if venue else ""
+        lines.append(f"{line} <https://doi.org/{entry['doi']}>" if "doi" in entry else line)
     return "## References\n\n" + "\n".join(lines)

@@ -30,7 +30,7 @@ def grade(submissions: Path, kit: Path = KIT) -> pd.DataFrame:
     if not students:
         raise ValueError(f"{submissions} holds no folders. Put each student's notebooks in a folder of their own.")
     grader = nbgrader(kit)
-    known = {notebook.name for notebook in (kit / "students").glob("*.ipynb")}
+    known = {notebook.name for notebook in (kit / "students").glob("[0-9]*.ipynb")}
     rows = []
     for number, folder in enumerate(students):
         student = f"student{number}"  # nbgrader reads a name as a pattern

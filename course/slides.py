@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from course.book import role
 from website import NBS, quarto
 from website.pages import SLIDE, Cell, cells, fenced, markdown, output_markdown, split_directives, split_title
 
@@ -45,7 +46,7 @@ def deck(lesson: Path, figures: Path) -> str:
     above = None
     for cell in cells(lesson):
         if cell["cell_type"] == "code":
-            above = cell
+            above = above if role(cell) == "hide" else cell
             continue
         for heading, body in SLIDE.findall("".join(cell["source"])):
             parts.append(f"## {heading}\n\n{_filled(body, above, heading, figures)}")

@@ -4,7 +4,7 @@ import argparse
 import shutil
 import sys
 
-from course import KIT, lessons
+from course import DOWNLOAD, KIT, lessons
 from website import NBS, ROOT, check, quarto
 from website.pages import readme
 from website.stage import stage_site
@@ -28,6 +28,7 @@ shutil.move(STAGE / "_site", SITE)
 if not args.pages:
     for part in ("students", "slides"):  # solutions and grading stay with the teacher
         shutil.copytree(KIT / part, SITE / "course" / part)
+    shutil.copy(KIT / DOWNLOAD, SITE / "course")
     found = check.problems(SITE)
     if found:
         sys.exit("\n".join([*found, f"The site has {len(found)} problems."]))

@@ -6,6 +6,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from course import DOWNLOAD
+from empulse_nb import __version__
 from website import NBS, ROOT, reference
 from website.pages import in_prose, markdown, split_title
 
@@ -57,10 +59,11 @@ def _write(stage: Path, name: str, text: str) -> None:
 def _offer(notebook: Path, text: str) -> str:
     """A lesson's page, opening with its notebook and slides, and how to run it."""
     title, promise, body = split_title(text)
-    download = f'<a href="../course/students/{notebook.name}" download>Download the notebook</a>'
+    everything = f'<a href="../course/{DOWNLOAD}" download>Download the lessons</a> and run `python {DOWNLOAD}`.'
+    alone = f'<a href="../course/students/{notebook.name}" download>this notebook</a>'
+    wheel = f'<a href="../course/students/empulse_nb-{__version__}-py3-none-any.whl" download>the package</a>'
     slides = f'<a href="../course/slides/{notebook.stem}.html">slides</a>'
-    how = 'open it in Jupyter, after `pip install ".[lab]"` in a clone; or run `make lab` there'
-    offer = f"::: offer\n{download} and {how}. This lesson also has {slides}.\n:::"
+    offer = f"::: offer\n{everything} On a hub or in Colab, upload {alone} and {wheel}. There are also {slides}.\n:::"
     return f"# {title}\n\n> {promise}\n\n{offer}\n{body}"
 
 

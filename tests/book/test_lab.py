@@ -24,6 +24,7 @@ def test_the_real_command_serves_the_chapters_and_opens_the_tutorials(tmp_path):
         port = free.getsockname()[1]
     options = f"--no-browser --allow-root --ip=127.0.0.1 --port={port} --IdentityProvider.token=test"
     command = ["make", "lab", "-o", ".venv/has-lab", f"BIN={Path(sys.executable).parent}", f"LAB_OPTIONS={options}"]
+    command.append(f"LAB={tmp_path / 'book'}")
     settings = {"JUPYTER_RUNTIME_DIR": str(tmp_path), "JUPYTER_CONFIG_DIR": str(tmp_path)}
     server = subprocess.Popen(command, cwd=ROOT, env=os.environ | settings, start_new_session=True)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -38,7 +39,7 @@ def test_the_real_command_serves_the_chapters_and_opens_the_tutorials(tmp_path):
                 break
             time.sleep(0.1)
         assert "/lab/tree/tutorials" in get("?").url
-        for page in ("tutorials/01_quick_start.ipynb", "05_costs/01_gain.ipynb", "guide/01_choosing.md"):
+        for page in ("tutorials/01_quick_start.ipynb", "05_costs/01_gain.ipynb", "guide/01_choosing.ipynb"):
             assert json.load(get(f"api/contents/{page}?content=0&"))["path"] == page
     finally:
         os.killpg(server.pid, signal.SIGKILL)
