@@ -35,7 +35,16 @@ from ..models.wrappers.calibration import ClassShares, Shrinkage, read_base_rate
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import warn
 from ..plumbing.docstrings import shared_docs
-from ..rows.frames import amounts_from, from_records, index_of, lined_up, n_rows
+from ..rows.censoring import read_times
+from empulse_nb.rows.frames import (
+    amounts_from,
+    from_records,
+    index_of,
+    lined_up,
+    lined_up_with_times,
+    n_rows,
+    settle_for,
+)
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
 from ..tables.reader import TableReader, allow_drift, check_columns
@@ -144,6 +153,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
 
     cost_methods: ClassVar[tuple[str, ...]] = ("fit", "score", "predict")
     chooses_actions = True
+    learns_hazards = True  # if its estimator is the automatic one
     fallback_: str | None = None
     watch_: TableReader | None = None  # if the estimator does not read the table itself
     _shrinkage = Shrinkage()
@@ -166,7 +176,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         self.pos_label = pos_label
 
     @atomic
-    @lined_up
+    @lined_up_with_times
     def fit(
         self,
         X: Any,
@@ -198,7 +208,9 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         X = check_columns(self, X, reset=True)
         if y is None:
             raise ValueError("This model requires y to be passed, but the target y is None. Pass the outcomes.")
-        y = as_column(y, "y", n_rows(X))
+        labels, censored = settle_for(self, y, sample_weight)
+        times = read_times(y, sample_weight)
+        y = as_column(labels, "y", n_rows(X))
         self.loss_ = as_table(self.loss, read_classes(y)[1].tolist(), self.pos_label)
         self.classes_ = label_array(self.loss_.outcomes)
         self.actions_ = label_array(self.loss_.actions)
@@ -209,7 +221,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         parameters = self.loss_.signature.read(amounts_from(X, own), len(y))
         self._remember(parameters)
         live = self._live_shares()
-        weight = as_weights(sample_weight, len(y))
+        weight = as_weights(censored, len(y))
 
         model = risk_model(self.estimator, self.cv, self.random_state, self.pos_label_)
         self.watch_ = None
@@ -217,7 +229,11 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
             model.set_params(base_rate=None)  # the policy applies it
         else:
             self.watch_ = watch_for(X, as_targets(outcomes, len(self.classes_)), weight, groups, self.estimator)
-        self.estimator_ = model.fit(X, self.classes_[outcomes], sample_weight=weight, groups=groups, **others)
+        if times is not None and isinstance(model, AutoRiskClassifier):
+            model._fit(X, self.classes_[outcomes], weight, groups, times=times, **others)
+        else:
+            model.fit(X, self.classes_[outcomes], sample_weight=weight, groups=groups, **others)
+        self.estimator_ = model
         self.class_shares_ = by_outcome(model.class_shares_[None], model.classes_, self.loss_.outcomes)[0]
         unseen = self.classes_[self.class_shares_ == 0].tolist()
         if unseen and live is None:

@@ -21,7 +21,7 @@ from ..estimators.view import View, is_saturated, saturated_error
 from ..metrics.metric import BaseMetric
 from ..metrics.pricing import Pricing, read_loss
 from ..plumbing.arrays import Array, Parameters
-from ..rows.frames import amounts_from, check_lined_up, n_rows
+from ..rows.frames import amounts_from, lined_up, n_rows
 from ..rows.values import as_probabilities, as_vector
 
 # %% auto #0
@@ -36,6 +36,7 @@ __all__ = [
     "expected_gains",
     "check_no_clash",
     "takes_costs",
+    "takes_costs_and_times",
 ]
 
 
@@ -191,15 +192,18 @@ def check_no_clash(loss: Any, *functions: Callable[..., Any]) -> None:
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def takes_costs(function: _Function) -> _Function:
+def takes_costs(function: _Function, keeps_times: bool = False) -> _Function:
     """Make a function check that its arguments line up, and that no parameter of its `loss` has one's name."""
     names = list(inspect.signature(function).parameters)
 
     @wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        arguments = dict(zip(names, args)) | kwargs
-        check_lined_up(arguments)
-        check_no_clash(arguments.get("loss"), function)
+        check_no_clash((dict(zip(names, args)) | kwargs).get("loss"), function)
         return function(*args, **kwargs)
 
-    return cast(_Function, checked)
+    return lined_up(cast(_Function, checked), keeps_times)
+
+
+def takes_costs_and_times(function: _Function) -> _Function:
+    """The same for a function that takes a follow-up as it is."""
+    return takes_costs(function, keeps_times=True)

@@ -29,7 +29,8 @@ from ..metrics.pricing import Pricing, read_loss
 from ..metrics.ranking import EmpiricalMaxProfit
 from ..plumbing.arrays import Array, Value
 from ..plumbing.checks import warn
-from ..rows.frames import check_lined_up
+from ..rows.censoring import as_follow_up, settle
+from ..rows.frames import check_lined_up, outcome_labels
 from ..rows.labels import read_scored
 from ..rows.values import as_column, as_weights, take_rows
 
@@ -193,6 +194,10 @@ def _open(metric: Any, y_true: ArrayLike, scores: dict[str, Any], groups: Any, p
     function, owner = read_metric(metric)
     check_no_clash(owner, bootstrap_interval, bootstrap_difference)
     check_lined_up({"metric": owner, "y_true": y_true, "groups": groups} | scores | parameters)
+    if as_follow_up(y_true) is not None:
+        spelling = outcome_labels({"loss": owner, "pos_label": parameters.get("pos_label")})
+        y_true, censored = settle(y_true, parameters.get("sample_weight"), spelling)
+        parameters = parameters | {"sample_weight": censored}
     labels = as_column(y_true, "y_true", None)
     if isinstance(owner, CostTable):
         owner.signature.read({k: v for k, v in parameters.items() if k not in ("sample_weight", "pos_label")})

@@ -12,14 +12,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
-from .expected_gains import takes_costs
+from .expected_gains import takes_costs_and_times
 from .forecasting import Summands, as_summands
 from .ledger import Terms, decision_docs, policy_gain, read_terms
 from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
+from ..rows.censoring import FollowUp, as_follow_up, check_horizon_reached, cumulative_hazard, hazard_steps
 from ..rows.folds import read_groups
-from ..rows.values import as_column, as_value, as_weights
+from ..rows.frames import outcome_labels
+from ..rows.values import as_column, as_value, as_weights, effective_sample_size
 from ..solvers.limits import split_rows
 
 # %% auto #0
@@ -93,6 +95,8 @@ class Evidence(NamedTuple):
     trusted: Array
     weight: Array
     group: Array | None
+    later: Array | None = None  # if rows are open: the chance of each final outcome, by outcome so far and row
+    widening: float = 1.0  # of the limits, for not knowing exactly when events come
 
     def limits(self, rows: Array, value: Array, tail: float) -> tuple[float, float]:
         """The low and the high limit on the total of some `rows`, given the `value` of each under each outcome."""
@@ -108,8 +112,12 @@ def _line(check: _Check, period_rows: Array, seen: Evidence, tail: float) -> lis
         verdict = "no trusted labels" if len(concerned) else "no rows"
         return [0, len(concerned), np.nan, np.nan, np.nan, np.nan, False, verdict]
     value = check.value[:, rows] * seen.weight[rows]
-    low, high = seen.limits(rows, value, tail)
+    if seen.later is not None:
+        value = np.einsum("jki,ki->ji", seen.later[:, :, rows], value)
     expected = np.sum(seen.proba[:, rows] * value)
+    low, high = seen.limits(rows, value, tail)
+    low -= (seen.widening - 1) * (expected - low)
+    high += (seen.widening - 1) * (high - expected)
     actual = value[seen.outcome[rows], np.arange(len(rows))].sum()
     rounding = 1e-12 * np.abs(value).sum()
     alarm = not low - rounding <= actual <= high + rounding
@@ -139,18 +147,59 @@ def _read_treated(treated: Any, n: int) -> Array:
     return marks == 1
 
 
+def _share_passed(followed: FollowUp, weight: Array, relative: Array) -> Array:
+    """The share of its cumulative hazard by the horizon that each row would have passed when watching ended."""
+    watched = np.minimum(followed.watched, followed.horizon)
+    passed = cumulative_hazard(followed, weight, relative, np.append(watched, followed.horizon))
+    share = passed[:-1] / passed[-1] if passed[-1] else watched / followed.horizon
+    events = followed.event
+    if (followed.watched == followed.time)[events].all() and not events.all():
+        # The records stop at the event, so such a row gets the mean of those that were watched for as long.
+        others = np.sort(share[~events])
+        mean_from = others[::-1].cumsum()[::-1] / np.arange(len(others), 0, -1)
+        share[events] = mean_from[others.searchsorted(share[events]).clip(max=len(others) - 1)]
+    return share
+
+
+def _so_far(seen: Evidence, followed: FollowUp, event: int) -> Evidence:
+    """The evidence with the chances of an event so far, where `event` is its position among the outcomes."""
+    rows = seen.labelled & (seen.weight > 0)
+    check_horizon_reached(followed[rows], strictness=1 / 3)
+    hazard = -np.log(seen.proba[1 - event].clip(1e-12))
+    share = np.ones(len(hazard))
+    share[rows] = _share_passed(followed[rows], seen.weight[rows], hazard[rows])
+    proba = np.empty_like(seen.proba)
+    proba[1 - event] = np.exp(-hazard * share)
+    proba[event] = 1 - proba[1 - event]
+    later = np.zeros((2, 2, len(hazard)))
+    later[event, event] = 1
+    later[1 - event, 1 - event] = np.exp(-hazard * (1 - share))
+    later[1 - event, event] = 1 - later[1 - event, 1 - event]
+    steps = hazard_steps(followed[rows], seen.weight[rows], hazard[rows])
+    fewer = effective_sample_size(steps)  # late events rest on fewer rows, and so count for more
+    widening = (effective_sample_size(seen.weight[rows & followed.event]) / fewer) ** 0.5 if fewer else 1.0
+    return seen._replace(proba=proba, later=later, widening=max(widening, 1.0))
+
+
 def read_evidence(
     terms: Terms, y_true: ArrayLike, risk: Any, treated: Any, sample_weight: Any, groups: Any, check_risks: bool
 ) -> Evidence:
     """The risks and labels of some rows, and which of the labels count."""
     proba = terms.read_risks(risk, "risk", check_risks)
     n = proba.shape[1]
+    followed = as_follow_up(y_true)
+    if followed is not None:
+        spelling = np.array(outcome_labels({"loss": terms.loss, "pos_label": terms.pos_label}))
+        y_true = np.ma.array(spelling[followed.event.astype(np.intp)], mask=followed.isna())
     labels, labelled = _fill_labels(y_true, n)
     outcome = np.zeros(n, dtype=int) if labels is None else terms.read_outcomes(labels)
     trusted = labelled & ~_read_treated(treated, n)
     weight = as_weights(sample_weight, n)
     weight = np.ones(n) if weight is None else weight
-    return Evidence(proba, labels, labelled, outcome, trusted, weight, read_groups(groups, n))
+    seen = Evidence(proba, labels, labelled, outcome, trusted, weight, read_groups(groups, n))
+    if followed is None or (followed.settled | ~labelled).all():
+        return seen
+    return _so_far(seen, followed, terms.read_outcomes(spelling)[1])
 
 
 # %% ../../nbs/13_inference/07_monitoring.ipynb #7f50c662
@@ -168,7 +217,7 @@ def read_periods(period: Any, n: int) -> dict[Any, Array]:
 
 # %% ../../nbs/13_inference/07_monitoring.ipynb #9e933074
 @decision_docs()
-@takes_costs
+@takes_costs_and_times
 def check_forecast(
     y_true: ArrayLike,
     risk: Any,

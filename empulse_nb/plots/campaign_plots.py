@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from ..costs.cost_table import TableCosts, cheapest_actions
 from ..decisions.allocation import allocate
-from ..inference.expected_gains import takes_costs
+from ..inference.expected_gains import takes_costs, takes_costs_and_times
 from ..inference.intervals import decision_intervals
 from ..inference.ledger import Terms, policy_money, read_policy, read_terms
 from ..inference.monitoring import Evidence, check_forecast, read_evidence, read_periods, watched_outcomes
@@ -779,7 +779,7 @@ class ForecastDisplay(Display):
     sizes: Array | None = None
 
     @classmethod
-    @takes_costs
+    @takes_costs_and_times
     def from_predictions(
         cls,
         y_true: ArrayLike,

@@ -28,6 +28,8 @@ _DAY = pd.Timedelta(days=1)
 def _read_horizon(horizon: Any) -> tuple[float, bool]:
     """Return the horizon as a number, and whether it was a duration."""
     is_duration = isinstance(horizon, timedelta | np.timedelta64)
+    if isinstance(horizon, np.timedelta64) and np.datetime_data(horizon.dtype)[0] in ("Y", "M"):
+        raise ValueError(f"horizon is {horizon}, which has no fixed length. Pass it in days.")
     length: Any = pd.Timedelta(horizon) / _DAY if is_duration else horizon
     if isinstance(length, bool) or not isinstance(length, Real) or not 0 < float(length) < np.inf:
         raise ValueError(

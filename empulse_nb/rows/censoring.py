@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,13 @@ __all__ = [
     "FollowUpDtype",
     "FollowUp",
     "as_follow_up",
-    "exit_rates",
     "censoring_weights",
     "check_horizon_reached",
     "settle",
+    "Times",
+    "read_times",
+    "hazard_steps",
+    "cumulative_hazard",
 ]
 
 
@@ -118,6 +121,16 @@ class FollowUp(ExtensionArray):
         rows = check_array_indexer(self, rows)
         return FollowUp(self.time[rows], self.watched[rows], self.horizon)
 
+    def __setitem__(self, rows: Any, value: Any) -> None:
+        rows = check_array_indexer(self, rows)
+        if pd.api.types.is_scalar(value) and pd.isna(value):  # as y.where(approved) does
+            self.time[rows] = self.watched[rows] = np.nan
+            return
+        other = value if isinstance(value, FollowUp) else self._from_sequence(np.ravel(value))
+        _one_horizon({self.horizon, other.horizon})
+        self.time[rows] = other.time.squeeze()
+        self.watched[rows] = other.watched.squeeze()
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         if dtype is not None and np.dtype(dtype) != object:
             _refuse_as_label()
@@ -168,20 +181,19 @@ def as_follow_up(y: Any) -> FollowUp | None:
 
 
 # %% ../../nbs/02_rows/02a_censoring.ipynb #1cecc9ea
-def exit_rates(end: Array, exits: Array, weight: Array) -> tuple[Array, Array, Array]:
-    """Return the distinct times of `end`, the weight that `exits` at each, and the weight that is there until each."""
-    times, position = np.unique(end, return_inverse=True)
-    present = np.bincount(position, weight)[::-1].cumsum()[::-1]
-    return times, np.bincount(position, weight * exits), present
+def _at_risk(position: Array, weight: Array) -> Array:
+    """The weight that is still there at each distinct time, given the `position` of each row's end among them."""
+    return np.bincount(position, weight)[::-1].cumsum()[::-1]
 
 
 def censoring_weights(followed: FollowUp, weight: Array) -> Array:
     """`weight` over the chance of being watched until the row settled, and 0 for a row that has not."""
-    times, lost, present = exit_rates(followed.end, ~followed.settled, weight)
-    later = np.append(present[1:], 0.0)
-    stays = np.divide(later, later + lost, out=np.ones(len(times)), where=later > 0)
+    _, position = np.unique(followed.end, return_inverse=True)
+    lost = np.bincount(position, weight * ~followed.settled)
+    later = np.append(_at_risk(position, weight)[1:], 0.0)
+    stays = np.divide(later, later + lost, out=np.ones(len(lost)), where=later > 0)
     still_watched = np.append(1.0, stays.cumprod())
-    return weight * followed.settled / still_watched[times.searchsorted(followed.end)]
+    return weight * followed.settled / still_watched[position]
 
 
 # %% ../../nbs/02_rows/02a_censoring.ipynb #8f078bfd
@@ -212,3 +224,36 @@ def settle(y: Any, sample_weight: Any = None, labels: Any = (0, 1)) -> tuple[Any
     assert weight is not None
     check_horizon_reached(followed[weight > 0], strictness=1 / 3)
     return np.asarray(labels)[followed.event.astype(np.intp)], censoring_weights(followed, weight)
+
+
+# %% ../../nbs/02_rows/02a_censoring.ipynb #1ef47b60
+class Times(NamedTuple):
+    """A follow-up with open rows, and their weights before censoring."""
+
+    followed: FollowUp
+    weight: Array
+
+
+def read_times(y: Any, sample_weight: Any) -> Times | None:
+    """The times in a `y` that `settle` accepts. None if its labels are all final."""
+    followed = as_follow_up(y)
+    if followed is None or followed.settled.all():
+        return None
+    weight = as_weights(sample_weight, len(followed))
+    return Times(followed, np.ones(len(followed)) if weight is None else weight)
+
+
+# %% ../../nbs/02_rows/02a_censoring.ipynb #11d452cc
+def hazard_steps(followed: FollowUp, weight: Array, relative: Any = 1.0) -> Array:
+    """What each row adds to the cumulative hazard when it ends."""
+    _, position = np.unique(followed.end, return_inverse=True)
+    at_risk = _at_risk(position, weight * relative)[position]
+    return np.divide(weight * followed.event, at_risk, out=np.zeros(len(at_risk)), where=at_risk > 0)
+
+
+def cumulative_hazard(followed: FollowUp, weight: Array, relative: Any = 1.0, until: Array | None = None) -> Array:
+    """The cumulative hazard at the times `until`, by default each row's end."""
+    end = followed.end
+    order = end.argsort()
+    total = np.append(0.0, hazard_steps(followed, weight, relative)[order].cumsum())
+    return total[end[order].searchsorted(end if until is None else until, side="right")]

@@ -34,6 +34,7 @@ __all__ = [
     "index_of",
     "check_lined_up",
     "outcome_labels",
+    "settle_for",
     "settled_call",
     "lined_up",
     "lined_up_with_times",
@@ -170,18 +171,23 @@ def outcome_labels(arguments: Parameters) -> list[Any]:
     """The labels of no event and of the event, as a cost table or a fitted model among the `arguments` has them."""
     owner = arguments.get("self")
     pos_label = arguments.get("pos_label", getattr(owner, "pos_label", None))
-    for held in (arguments.get("loss"), arguments.get("metric"), owner, getattr(owner, "loss", None)):
-        table: Any = getattr(held, "__self__", held)  # as for the method `savings`
+    candidates: list[Any] = [arguments.get("loss"), owner, getattr(owner, "loss", None)]
+    for table in candidates:
         if hasattr(type(table), "event_index") and set(table.outcomes) != {0, 1}:
             if len(table.outcomes) != 2:
                 raise ValueError(f"y from follow_up has two outcomes, and loss has {table.outcomes}. Pass two.")
             event = table.event_index(pos_label)
             return [table.outcomes[1 - event], table.outcomes[event]]
-    model = arguments.get("estimator", owner if "X" in arguments and "groups" not in arguments else None)
+    model = arguments.get("estimator")
     classes = np.asarray(getattr(model, "classes_", ())).tolist()
     if len(classes) == 2 and set(classes) != {0, 1} and getattr(model, "pos_label_", None) is not None:
         return sorted(classes, key=lambda label: label == model.pos_label_)  # type: ignore[union-attr]
     return [0, 1]
+
+
+def settle_for(model: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """`settle`, with the labels that the `model`'s costs use."""
+    return (y, sample_weight) if as_follow_up(y) is None else settle(y, sample_weight, outcome_labels({"self": model}))
 
 
 def settled_call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Parameters, name: str) -> Any:
@@ -196,7 +202,8 @@ def settled_call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Pa
             f"{function.__name__} takes no sample_weight, so it cannot take a {name} from follow_up, whose labels are "
             "not all final. Pass the plain labels of rows that have been watched until the horizon."
         )
-    labels = outcome_labels(call.arguments | (rest or {}))
+    judged = {"estimator": call.arguments.get("self")} if function.__name__ == "score" else {}
+    labels = outcome_labels(judged | call.arguments | (rest or {}))
     call.arguments[name], holder["sample_weight"] = settle(call.arguments[name], holder.get("sample_weight"), labels)
     return function(*call.args, **call.kwargs)
 

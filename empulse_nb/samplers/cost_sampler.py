@@ -190,6 +190,7 @@ class CostSensitiveSampler(Sampler, CostConsumer):
         return _rejection_sample(share, groups, self.random_state)
 
     @atomic
+    @lined_up
     def fit_resample(
         self,
         X: Any,

@@ -25,6 +25,7 @@ from ..wrappers.calibration import ClassShares, Shrinkage, read_base_rate, safe_
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
+from ...rows.censoring import Times
 from ...rows.frames import lined_up
 from ...tables.reader import allow_drift, checked_table
 
@@ -117,6 +118,7 @@ class AutoCSClassifier(CostClassifier):
     pos_label: Any = None
 
     cost_methods: ClassVar[tuple[str, ...]] = ("fit", "score", "predict")
+    learns_hazards: ClassVar[bool] = True
     _shrinkage = Shrinkage()
     # Set by the migrations, on a stored model whose guard worked otherwise
     _former_guard: Any = field(default=None, init=False)
@@ -139,7 +141,7 @@ class AutoCSClassifier(CostClassifier):
         check_known_beforehand(self.loss_, parameters, events)  # the leaderboard decides these rows with these costs
         return super()._bind(events, parameters, weight)
 
-    def _learn(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
+    def _learn(self, X: Any, loss: Loss, groups: Array | None = None, times: Times | None = None) -> None:
         """Fit the risk model. Costs that leave nothing to decide are no reason not to, since prices may change."""
         if self.monotonic:
             self._check_event_known("monotonic")
@@ -152,7 +154,7 @@ class AutoCSClassifier(CostClassifier):
             random_state=self.random_state,
             pos_label=self.pos_label_,
         )
-        held_out = self.risk_model_._fit(X, self._labels(loss.y), loss.weight, groups)
+        held_out = self.risk_model_._fit(X, self._labels(loss.y), loss.weight, groups, times=times)
         self.leaderboard_ = money_table(held_out, loss, self._event_index, self._class_shares())
         self.best_name_ = "blend"
         clearly_saves = self.leaderboard_.loc["blend", "savings_low"] > CLEAR_SAVINGS

@@ -19,6 +19,13 @@ from tqdm import tqdm
 
 from ...estimators.copies import fresh_copy
 from .blending import as_margins, as_targets, class_probabilities, log_losses, stack
+from empulse_nb.models.automatic.hazards import (
+    margins_by_horizon,
+    period_folds,
+    period_labels,
+    split_into_periods,
+    with_periods,
+)
 from empulse_nb.models.automatic.members import (
     CANDIDATES,
     Encoder,
@@ -38,8 +45,9 @@ from ...plumbing.arrays import Array, blocks, count_threads, in_threads
 from ...plumbing.checks import as_random_state, check_choice, suggest
 from ...plumbing.docstrings import shared_docs
 from ...plumbing.storage import Stored
+from ...rows.censoring import FollowUp, Times, read_times, settle
 from ...rows.folds import Fold, independent_units, make_folds, read_groups, stratified_folds
-from ...rows.frames import lined_up
+from ...rows.frames import lined_up_with_times
 from ...rows.labels import UnnamedEventError, default_event
 from ...rows.values import effective_sample_size
 from ...tables.reader import Table, TableReader, checked_table
@@ -196,8 +204,8 @@ def fit_ensemble(
     winners = {name: result for name, result in trained.items() if weights[name] > 0}
     members = {name: pooled(result.members) for name, result in winners.items()}
     ever_trained = np.unique(np.concatenate([rows for rows, _ in folds]))
-    if len(ever_trained) < 0.85 * len(labels.y):
-        everything = np.arange(len(labels.y))
+    everything = np.flatnonzero(labels.weight)
+    if len(ever_trained) < 0.85 * len(everything):
         task = _make_task(table, labels, encoder, (everything, everything[:1]), settings.directions, settings.seed)
         members = _refit(winners, task, settings.n_threads)
     by_name = {"blend": blended} | dict(zip(trained, calibrated))
@@ -281,6 +289,22 @@ def _fit_margins(
     correction = as_margins(np.bincount(labels.y, labels.weight) / labels.weight.sum() / as_evidence.shares)
     ensemble.intercept = ensemble.intercept + correction
     return ensemble, rows, {name: z + correction for name, z in margins.items()}
+
+
+# %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #bb648c74
+def _fit_hazards(
+    table: Table, followed: FollowUp, cases: Labels, folds: list[Fold], settings: _Settings
+) -> tuple[int, Ensemble, Array, dict[str, Array]]:
+    """Return the number of periods, and then the same as `_fit_margins`, where the ensemble gives hazards."""
+    periods = split_into_periods(followed, cases.weight)
+    n_periods = periods.event.shape[1]
+    sign = 1 if cases.y[followed.event.argmax()] else -1  # pos_label may name the absence of the event
+    settings = settings._replace(directions=np.append(sign * settings.directions, 0))
+    ensemble, rows, margins = _fit_margins(
+        with_periods(table, n_periods), period_labels(periods, cases), period_folds(periods, folds), settings
+    )
+    by_case = {name: sign * margins_by_horizon(z, n_periods) for name, z in margins.items()}
+    return n_periods, ensemble, rows[::n_periods] // n_periods, by_case
 
 
 # %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #483995d5
@@ -392,6 +416,8 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         The event, if anything names it.
     class_shares_ : ndarray of shape (n_classes,)
         The weighted share of each class in training.
+    n_periods_ : int
+        The number of periods whose hazards it learned, or 0 if all labels were final.
     leaderboard_ : DataFrame
         The held-out `log_loss` and `brier_score` of the blend and of each candidate, best first.
     %(auto_attributes)s
@@ -420,9 +446,12 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
     random_state: Any = None
     pos_label: Any = None
 
+    learns_hazards: ClassVar[bool] = True
+    n_periods_ = 0
+
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": True}
 
-    @lined_up
+    @lined_up_with_times
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
@@ -432,7 +461,7 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         ----------
         %(X)s
         y : array-like of shape (n_samples,)
-            The class of each row.
+            The class of each row, or the result of `records.follow_up`, from which it learns hazards.
         %(sample_weight)s
         %(groups)s
 
@@ -441,12 +470,24 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         self
             The fitted model.
         """
-        self._fit(X, y, sample_weight, groups)
+        labels, weight = settle(y, sample_weight)
+        self._fit(X, labels, weight, groups, times=read_times(y, sample_weight))
         return self
 
     @atomic
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, every_row: bool = False) -> HeldOut:
-        """Fit on a raw table or a `Table`. With `every_row`, the default folds hold out every row."""
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        every_row: bool = False,
+        times: Times | None = None,
+    ) -> HeldOut:
+        """Fit on a raw table or a `Table`. With `every_row`, the default folds hold out every row.
+
+        With `times`, it learns hazards, and `y` and `sample_weight` are what `settle` made of them.
+        """
         X = self._check_columns(X, reset=True)
         rows = X.values if isinstance(X, Table) else X
         y, self.classes_, weight = read_classes_to_fit(y, len(rows), sample_weight)
@@ -456,7 +497,8 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
             read_base_rate(self.base_rate, self.classes_, self.pos_label_)
 
         groups = read_groups(groups, len(y))
-        kept = weight > 0
+        training_weight = weight if times is None else times.weight
+        kept = training_weight > 0
         table, units = _read_training_table(X, y, groups, kept)
         self.reader_ = table.reader
         settings = _Settings(
@@ -471,8 +513,14 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         else:
             folds = _given_folds(self.cv, rows, inner_y, self.classes_[self._order], groups, kept)
         numbered = np.arange(kept.sum()) if units is None else units
-        labels = Labels(inner_y[kept], weight[kept], numbered, len(self.classes_))
-        self.ensemble_, tested, margins = _fit_margins(table, labels, folds, settings)
+        labels = Labels(inner_y[kept], training_weight[kept], numbered, len(self.classes_))
+        if times is None:
+            self.n_periods_ = 0
+            self.ensemble_, tested, margins = _fit_margins(table, labels, folds, settings)
+        else:
+            followed = times.followed[kept]
+            self.n_periods_, self.ensemble_, tested, margins = _fit_hazards(table, followed, labels, folds, settings)
+            self.hazard_sign_ = 1 if labels.y[followed.event.argmax()] else -1
 
         probabilities = {name: class_probabilities(z)[:, self._order] for name, z in margins.items()}
         held_out = HeldOut(np.flatnonzero(kept)[tested], probabilities, None if units is None else units[tested])
@@ -499,8 +547,16 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         X = self._check_columns(X)
         return X if isinstance(X, Table) else self.reader_.read(X)
 
-    def _additive_terms(self, X: Any, direction: Array) -> Array:
+    def _margins(self, table: Table) -> Array:
+        if not self.n_periods_:
+            return self.ensemble_.margins(table)
+        hazards = self.ensemble_.margins(with_periods(table, self.n_periods_))
+        return self.hazard_sign_ * margins_by_horizon(hazards, self.n_periods_)
+
+    def _additive_terms(self, X: Any, direction: Array) -> Array | None:
         """Each raw column's part, less a constant, in the event's log-odds or in those that `direction` picks out."""
+        if self.n_periods_:  # the log-odds are no sum
+            return None
         parts = self.ensemble_.contributions(self._read(X))
         return parts[:, :, 0] if len(self.classes_) == 2 else parts @ direction
 
@@ -517,7 +573,7 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
             Probabilities in the order of `classes_`, corrected for `base_rate`.
         """
         table = self._read(X)
-        proba = class_probabilities(self.ensemble_.margins(table))[:, self._order]
+        proba = class_probabilities(self._margins(table))[:, self._order]
         if self.base_rate is None:
             return proba
         live = read_base_rate(self.base_rate, self.classes_, self.pos_label_)

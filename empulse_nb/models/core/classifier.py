@@ -31,8 +31,19 @@ from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.checks import warn
 from ...plumbing.docstrings import shared_docs
+from ...rows.censoring import read_times
 from ...rows.folds import independent_units, read_groups
-from ...rows.frames import amounts_from, column_names, from_records, index_of, is_frame, lined_up, n_rows
+from empulse_nb.rows.frames import (
+    amounts_from,
+    column_names,
+    from_records,
+    index_of,
+    is_frame,
+    lined_up,
+    lined_up_with_times,
+    n_rows,
+    settle_for,
+)
 from ...rows.labels import UnnamedEventError, read_labels, two_labels
 from ...rows.values import as_array, as_column, as_weights
 from ...tables.encoders import ColumnEncoder, NumberEncoder, watch_columns
@@ -53,7 +64,7 @@ def read_target(y: Any, n: int, pos_label: Any = None) -> tuple[Array, Array, An
     try:
         labels = two_labels(y, "y")
     except ValueError as error:
-        kind = type_of_target(y, "y") if y.dtype.kind != "O" else "unknown"
+        kind = type_of_target(y, "y") if y.dtype.kind != "O" and not pd.isna(y).any() else "unknown"
         if kind in ("continuous", "multiclass"):
             raise ValueError(f"Only binary classification is supported, and y is {kind}. Pass two labels.") from None
         raise error from None
@@ -173,6 +184,7 @@ class CostClassifier(ClassifierMixin, CostConsumer):
     """The shared behaviour of the cost-sensitive classifiers."""
 
     accepts: ClassVar[dict[str, Any]] = {}  # how `X` is checked: options of scikit-learn's `validate_data`
+    learns_hazards: ClassVar[bool] = False  # whether `_learn` also takes the `times` of labels that are not final
     reads_tables: ClassVar[bool] = False  # whether text, dates and categories are encoded for it
     classes_: Array
     pos_label_: Any  # the event
@@ -341,7 +353,7 @@ class CostClassifier(ClassifierMixin, CostConsumer):
             self._fit(X, loss, groups)
 
     @atomic
-    @lined_up
+    @lined_up_with_times
     def fit(
         self,
         X: Any,
@@ -372,8 +384,10 @@ class CostClassifier(ClassifierMixin, CostConsumer):
             The fitted model. It remembers the costs that are single numbers.
         """
         call = given(loss_params, tp_cost, tn_cost, fn_cost, fp_cost)
-        X, loss = self._start_fit(X, y, sample_weight, call, groups)
-        self._learn(X, loss, None if groups is None else read_groups(groups, len(loss.y)))
+        labels, weight = settle_for(self, y, sample_weight)
+        X, loss = self._start_fit(X, labels, weight, call, groups)
+        times = {"times": read_times(y, sample_weight)} if self.learns_hazards else {}
+        self._learn(X, loss, None if groups is None else read_groups(groups, len(loss.y)), **times)
         return self
 
     def _fit_gains(self, X: Any, gains: Gains, weight: Array | None = None, groups: Array | None = None) -> Self:

@@ -28,15 +28,23 @@ from ..wrappers.decision_rules import CSThresholdClassifier
 from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
+from ...rows.censoring import as_follow_up, read_times, settle
 from ...rows.folds import independent_units, make_folds
-from ...rows.frames import amounts_from, from_records, labels_from, lined_up, n_rows
+from empulse_nb.rows.frames import (
+    amounts_from,
+    from_records,
+    labels_from,
+    lined_up_with_times,
+    n_rows,
+    outcome_labels,
+)
 from ...rows.labels import UnnamedEventError, read_classes
 from ...rows.values import as_weights, take_rows
 from ...tables.encoders import reads_its_table
 from ...tables.identifiers import find_identifiers
 
 # %% auto #0
-__all__ = ["REFERENCE", "compare"]
+__all__ = ["REFERENCE", "learns_hazards", "compare"]
 
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #342911be
 REFERENCE = "calibrated Bayes rule"
@@ -77,6 +85,11 @@ def _money_table(
 
 
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #93661e24
+def learns_hazards(model: Any) -> bool:
+    """Whether the part of `model` that is trained makes use of when events came."""
+    return getattr(View(model).trained_step, "learns_hazards", False) and not View(model).samplers
+
+
 def _read_labels(y: ArrayLike, n: int, loss: Any, pos_label: Any, models: Iterable[Any]) -> tuple[Array, Array, Any]:
     """Each row's label, the sorted labels, and the event if there are two outcomes and two actions."""
     if isinstance(loss, CostTable):
@@ -100,7 +113,7 @@ def _read_labels(y: ArrayLike, n: int, loss: Any, pos_label: Any, models: Iterab
 
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #beaea3c0
 @shared_docs()
-@lined_up
+@lined_up_with_times
 def compare(
     models: Mapping[Any, Any] | Iterable[Any],
     X: Any,
@@ -189,8 +202,12 @@ def compare(
         check_no_clash(priced, compare)
     check_number(confidence, "confidence", "(0, 1)")
     X = from_records(X)
-    y, classes, event = _read_labels(y, n_rows(X), loss, pos_label, models.values())
+    spelling = (0, 1) if as_follow_up(y) is None else outcome_labels({"loss": loss, "pos_label": pos_label})
+    labels, censored = settle(y, sample_weight, spelling)
+    times = read_times(y, sample_weight)
+    y, classes, event = _read_labels(labels, n_rows(X), loss, pos_label, models.values())
     weight = as_weights(sample_weight, len(y))
+    censored = as_weights(censored, len(y))
     prices = Prices(loss, amounts_from(X, costs), y, classes, event)
     check_known_beforehand(loss, prices.parameters, y)
     limits = read_limits(X, prices.actions, weight, top_k=top_k, budget=budget, spend=spend, capacity=capacity, by=by)
@@ -217,11 +234,15 @@ def compare(
     entries.append(enter(REFERENCE, _reference(reference, prices, random_state), prices, None, gives_risks=True))
     seconds = dict.fromkeys(preferences, 0.0)
     for entry in entries:
-        keywords = {**entry.keywords, "sample_weight": weight, "groups": units}
+        takes_times = times is not None and entry.target is None and learns_hazards(entry.model)
+        keywords = {**entry.keywords, "sample_weight": weight if takes_times else censored, "groups": units}
+        target = times.followed if times is not None and takes_times else entry.target
         ask = partial(held_out_preferences, entry, X, prices, limits.apply_to_any, random_state)
-        preferences[entry.name], seconds[entry.name] = trial.run(entry.name, entry.model, keywords, ask, entry.target)
+        preferences[entry.name], seconds[entry.name] = trial.run(entry.name, entry.model, keywords, ask, target)
 
     chosen = {name: limits.choose(each, trial.rows) for name, each in preferences.items()}
-    table = _money_table(trial, prices, chosen, limits, units, confidence=confidence, random_state=random_state)
+    table = _money_table(
+        trial, prices, chosen, limits._replace(weight=censored), units, confidence=confidence, random_state=random_state
+    )
     table["fit_time"] = list(seconds.values())
     return table.sort_values("profit", ascending=False, kind="stable")

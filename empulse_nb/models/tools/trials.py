@@ -76,9 +76,11 @@ class Trial(NamedTuple):
     ) -> tuple[Array, float]:
         """`answer(fitted, rows)` for the held-out rows of each fold, and the mean seconds that a fit took.
 
-        The model trains on the frame `target`, or by default on the labels.
+        The model trains on `target`, a frame of gains or a follow-up, or by default on the labels.
         """
-        target = self.y if target is None else pd.DataFrame(target.to_numpy(), index_of(self.X), target.columns)
+        if isinstance(target, pd.DataFrame):
+            target = pd.DataFrame(target.to_numpy(), index_of(self.X), target.columns)
+        target = self.y if target is None else target
         answers = []
         seconds = []
         try:

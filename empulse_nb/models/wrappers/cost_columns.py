@@ -25,6 +25,7 @@ from ..core.wrapper import TrainingWrapper, fit_clone, takes_costs
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
 from ...plumbing.sklearn_private import AddsRequests, own_requests
+from ...rows.censoring import settle
 from empulse_nb.rows.frames import (
     amounts_from,
     column_names,
@@ -33,6 +34,7 @@ from empulse_nb.rows.frames import (
     is_frame,
     is_records,
     lined_up,
+    lined_up_with_times,
     read_column,
 )
 from ...rows.values import as_vector
@@ -184,7 +186,7 @@ class WithCostColumns(TrainingWrapper):
         return answer.set_axis(X.index) if takes_index else answer
 
     @atomic
-    @lined_up
+    @lined_up_with_times
     def fit(
         self,
         X: Any,
@@ -231,7 +233,7 @@ class WithCostColumns(TrainingWrapper):
 
     def _refuse_leak(self, costs: Parameters, y: Any) -> None:
         try:
-            check_known_beforehand(self._metric(), costs, np.asarray(y))
+            check_known_beforehand(self._metric(), costs, np.asarray(settle(y)[0]))
         except ValueError as error:
             if self._for_predict(costs):
                 raise
@@ -262,7 +264,7 @@ class WithCostColumns(TrainingWrapper):
                 as_vector(call[name], f"Column {columns[name]!r}")  # refuses a gap, by the name that the user knows
         return self._ask("predict", X, **call)
 
-    @lined_up
+    @lined_up_with_times
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **loss_params: Any) -> float:
         """Give the profit per row of `predict`, under the costs in the columns of `X`.
 
