@@ -128,6 +128,7 @@ def test_judging_multiplies_censoring_weights_into_the_callers(judge):
         models.CSLogitClassifier(**COSTS),
         models.CSTreeClassifier(**COSTS, random_state=0),
         models.CSBoostClassifier(**COSTS),
+        models.ScorecardClassifier(**COSTS),
         models.CSThresholdClassifier(LogisticRegression(), **COSTS),
         models.CSRateClassifier(LogisticRegression(), **COSTS),
         models.RobustCSClassifier(models.CSLogitClassifier(**COSTS)),
@@ -200,10 +201,10 @@ def test_missing_labels_name_both_ways_out():
 
 
 def test_a_new_channel_is_priced_rightly():
-    X, y, risk, _ = book(12_000, new_channel=True)
+    X, y, risk, _ = book(40_000, new_channel=True)
     new = X["new"] == 1
     model = models.AutoCSClassifier(**COSTS, **LOGIT).fit(X, y)
-    assert model.predict_risk(X[new]).mean() == pytest.approx(risk[new].mean(), abs=0.04)
+    assert model.predict_risk(X[new]).mean() == pytest.approx(risk[new].mean(), abs=0.03)
     assert model.predict_risk(X[~new]).mean() == pytest.approx(risk[~new].mean(), abs=0.02)
     weighted = models.AutoCSClassifier(**COSTS, **LOGIT).fit(X, settle(y)[0], sample_weight=settle(y)[1])
     assert weighted.predict_risk(X[new]).mean() > 0.8  # only its events are settled
@@ -223,7 +224,7 @@ def test_every_automatic_model_learns_the_same_hazards():
         models.AutoCSClassifier(fp_cost=1, **auto.get_params()), {"fn_cost": "loss"}, drop=True
     )
     assert wrapped.fit(X.assign(loss=4.0), Y).predict_risk(X.assign(loss=4.0)) == pytest.approx(risk)
-    assert models.explain(policy, X[:3]) is not None
+    assert len(models.explain(policy, X[:3], background=X[:20])) == 3
 
 
 def test_final_labels_give_the_plain_model():
@@ -233,7 +234,7 @@ def test_final_labels_give_the_plain_model():
 
 
 def test_compare_trains_each_model_in_its_own_way():
-    X, y, risk, _ = book(3000, new_channel=True)
+    X, y, _, _ = book(3000, new_channel=True)
     entries = {"hazards": models.AutoCSClassifier(**LOGIT), "foreign": LogisticRegression()}
     table = models.compare(entries, X, y, cv=2, reference=LogisticRegression(), **COSTS)
     labels, weight = settle(y)

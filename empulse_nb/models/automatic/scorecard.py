@@ -79,7 +79,9 @@ class CardRisks(AutoRiskClassifier):
     ensemble_: Any = field(init=False)
 
     @atomic
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, every_row: bool = False) -> Any:
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, every_row: bool = False, times: Any = None
+    ) -> Any:
         X = self._check_columns(X, reset=True)
         y, classes, weight = read_classes_to_fit(y, len(X), sample_weight)
         if len(classes) > 2:
@@ -240,7 +242,7 @@ class ScorecardClassifier(AutoCSClassifier):
         self.risk_model_ = risks
         return risks._fit_risks(X, target, self.classes_, self.pos_label_, weight, groups)
 
-    def _learn(self, X: Any, loss: Loss, groups: Array | None = None) -> None:
+    def _learn(self, X: Any, loss: Loss, groups: Array | None = None, times: Any = None) -> None:
         if self.monotonic:
             self._check_event_known("monotonic")
         read_classes_to_fit(loss.y, len(loss.y), loss.weight)  # refuses a class without weight
