@@ -8,6 +8,7 @@ format:
   html:
     theme: default # loads no web fonts
     css: site.css
+    include-after-body: _search.html # from website/search.js
     toc: true
     code-overflow: wrap
     html-math-method: mathml # needs no script

@@ -5,6 +5,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterable
+from enum import Enum
 from functools import cache
 from typing import Any
 
@@ -70,7 +71,8 @@ def link_for(mention: str, page: str) -> str | None:
     if module:
         return address(module, name) if module in homes else None
     own = [home for home in homes if re.search(rf"[_/]{home}[/.]", page)]
-    return address((own or homes)[0], name) if homes else None
+    meant = own or [home for home in homes if home != "distributed" or name[0].isupper()]  # `predict` is a method
+    return address(meant[0], name) if meant else None
 
 
 @cache
@@ -100,7 +102,7 @@ class _Text(str):
 
 def signature(name: str, thing: Any) -> str:
     """How to call `thing`, with its defaults and its `*`, without annotations."""
-    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, BaseException)):
+    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, BaseException | Enum)):
         return name
     parameters = []
     for parameter in inspect.signature(thing).parameters.values():
@@ -114,7 +116,9 @@ def signature(name: str, thing: Any) -> str:
 
 def _prose(lines: Iterable[str]) -> str:
     """Lines of a docstring as Markdown in which only backticks mean anything."""
-    return re.sub(r"(`[^`]*`)|([<*$_\[@^~])", lambda found: found[1] or "\\" + found[2], "\n".join(lines)).strip()
+    return re.sub(
+        r"(``[^`]+``|`[^`]*`)|([<*$_\[@^~])", lambda found: found[1] or "\\" + found[2], "\n".join(lines)
+    ).strip()
 
 
 def _entries(entries: Iterable[Any]) -> str:
@@ -125,10 +129,16 @@ def _entries(entries: Iterable[Any]) -> str:
     return "\n\n".join(listed)
 
 
+def _session(text: str) -> str:
+    """Lines of a doctest as code that can be copied and run, with what it prints as comments."""
+    lines = [line[4:] if re.match(r"(>>>|\.\.\.)( |$)", line) else f"# {line}" for line in text.splitlines()]
+    return fenced("\n".join(lines), "python")
+
+
 def _examples(lines: list[str]) -> str:
     paragraphs = re.split(r"\n\n+", "\n".join(lines))
     code = [re.sub(r" +# doctest:.*", "", text) for text in paragraphs]
-    return "\n\n".join(fenced(text, "python") if text.startswith(">>>") else _prose([text]) for text in code)
+    return "\n\n".join(_session(text) if text.startswith(">>>") else _prose([text]) for text in code)
 
 
 def docstring(thing: Any, heading: str = "## {}") -> str:
@@ -204,6 +214,11 @@ def _index() -> str:
         for module in MODULES:
             parts += _listing(f"### {module}", [p for p in rest if p[0] == module and _section(*p) == section])
     return "\n\n".join(parts) + "\n"
+
+
+def sidebars() -> dict[str, list[str]]:
+    """The pages of each module. One sidebar for them all would triple the time of a build."""
+    return {module: [address(module, name) for name in public(module)] for module in MODULES}
 
 
 def pages() -> dict[str, str]:

@@ -48,6 +48,8 @@ def _write(stage: Path, name: str, text: str) -> None:
     elif any(CITATION.search(prose) for prose in re.split(r"^```.*?^```", body, flags=re.M | re.S)):
         head["bibliography"] = bibliography
         body += "\n## References\n"
+    if name.startswith("reference/"):
+        head["toc-expand"] = True  # down to a class's methods
     if name in ("reference.md", "notes.md"):  # a search should find a name's own page
         head["search"] = False
     (stage / name).parent.mkdir(parents=True, exist_ok=True)
@@ -104,6 +106,8 @@ def stage_site(stage: Path, lessons: list[Path]) -> None:
     shutil.copytree(NBS, stage, ignore=shutil.ignore_patterns("*.ipynb", ".*"), dirs_exist_ok=True)
     shutil.copy(ROOT / "website" / "site.css", stage)
     shutil.copy(ROOT / "_quarto.yml", stage)
+    script = (ROOT / "website" / "search.js").read_text(encoding="utf-8")
+    (stage / "_search.html").write_text(f"<script>\n{script}</script>\n", encoding="utf-8")
     pages = _read_pages(stage, lessons)
     learn, teach, guide = (
         [name for name in pages if name.startswith(f"{f}/")] for f in ("tutorials", "teaching", "guide")
@@ -113,12 +117,13 @@ def stage_site(stage: Path, lessons: list[Path]) -> None:
     pages["notes.md"] = _notes(pages)
     for name, text in (pages | reference.pages()).items():
         _write(stage, name, text)
-    # The notes and the reference have index pages instead: sidebars that long would triple the time of a build.
+    # The notes have an index page instead.
     sidebars = {
         "Learn": ["learn.md", *learn],
         "Teach": teach,
         "Guide": ["guide.md", *guide],
         "Chapters": ["reading_path.md", *reading_path()],
+        **reference.sidebars(),
     }
     listed = [{"title": title, "collapse-level": 1, "contents": contents} for title, contents in sidebars.items()]
     (stage / "sidebar.yml").write_text(json.dumps({"website": {"sidebar": listed}}), encoding="utf-8")

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import inspect
-import textwrap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -82,8 +81,6 @@ _BASELINE = """
         two class rates as a constant chance of acting; or another model's answers."""
 _HELP = """{summary}
 
-{call}
-
 It is a metric, so it also has `scorer()`, and can be the `loss` of a model.
 
 Parameters
@@ -93,7 +90,10 @@ Parameters
 {parameters}
 %(sample_weight)s
 %(pos_label)s
-%(checks)s
+validate : bool, default=True
+    Whether to enforce the limits that the cost matrix sets on its parameters.
+**parameters : float or array-like of shape (n_samples,)
+    The parameters above under their other names, which `parameter_names` lists.
 
 Returns
 -------
@@ -114,22 +114,17 @@ def _named(name: str, metric: _M, summary: str, *, returns: str, example: tuple[
     """Name a metric and write its help. `example` holds the arguments of a call and its result."""
     signature = metric.signature
     symbols = {signature.spoken(symbol): symbol for symbol in signature.names.values()}
-    arguments = []
     entries = []
     for parameter, meaning in (_MEANINGS | meanings).items():
         if parameter in symbols:
             default = signature.defaults.get(symbols[parameter])
             kind = "float" if parameter in _WEIGHTS else "float or array-like of shape (n_samples,)"
-            arguments.append(parameter if default is None else f"{parameter}={default:g}")
             entries.append(f"{parameter} : {kind}" + ("" if default is None else f", default={default:g}"))
             entries.append(f"    {meaning}")
     if "baseline" in metric.strategy.options:
-        arguments.append('baseline="zero_one"')
         entries.append(inspect.cleandoc(_BASELINE))
-    call = f"{name}(y_true, y_score, *, {', '.join(arguments)}, sample_weight=None, pos_label=None)"
     text = _HELP.format(
         summary=summary,
-        call=textwrap.fill(f"Call it as ``{call}``.", 110),
         parameters="\n".join(entries),
         returns=returns,
         better="Higher" if metric.strategy.sign < 0 else "Lower",

@@ -26,6 +26,18 @@ def test_a_name_in_two_modules_links_to_the_one_that_the_page_is_about():
     assert reference.link_for("np.select", "index.md") is None
 
 
+def test_the_name_of_a_method_does_not_lead_to_dask():
+    methods = {name for _, _, thing in PUBLIC if isinstance(thing, type) for name in reference.members(thing)}
+    assert not [name for name in methods if "distributed" in (reference.link_for(name, "index.md") or "")]
+    assert reference.link_for("predict", "21_distributed/03_dask_scoring.md") == "reference/distributed.predict.md"
+
+
+def test_an_example_can_be_copied_and_no_code_is_escaped():
+    written = reference.pages()
+    assert "\nround(empc_score(" in written["reference/metrics.empc_score.md"]
+    assert not [name for name, text in written.items() if re.search(r"^>>>|``[^`\n]*\\_", text, re.M)]
+
+
 def test_a_signature_keeps_its_star_and_a_docstring_its_sections():
     def score(y: list, *, cost: float = 1.0) -> float:
         """Costs <b>$5</b> in `a_b`.

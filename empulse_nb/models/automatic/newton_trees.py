@@ -296,9 +296,9 @@ def _grow(
             sizes[at[r]] += 1
         for node in range(parents, first):
             is_smaller[node] = False  # it has its histogram
-        for left in range(first, end, 2):
-            is_smaller[left] = sizes[left] <= sizes[left + 1]
-            is_smaller[left + 1] = not is_smaller[left]
+        for node in range(first, end, 2):
+            is_smaller[node] = sizes[node] <= sizes[node + 1]
+            is_smaller[node + 1] = not is_smaller[node]
     return end
 
 
