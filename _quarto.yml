@@ -1,6 +1,8 @@
 # `make docs` stages the notebooks as Markdown in _proc/, adds reference/, and renders them with these settings.
 project:
   type: website
+  render: ["**/*.md", "!course/"]
+  resources: ["course/**"] # notebooks, slides and downloads, as they are
 
 lightbox: true # a figure enlarges on a click
 

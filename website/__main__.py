@@ -4,10 +4,10 @@ import argparse
 import shutil
 import sys
 
-from course import DOWNLOAD, KIT, lessons
+from course import lessons
 from website import NBS, ROOT, check, quarto
 from website.pages import readme
-from website.stage import stage_site
+from website.stage import stage_kit, stage_site
 
 STAGE = ROOT / "_proc"
 SITE = ROOT / "_docs"
@@ -22,13 +22,12 @@ if (ROOT / "README.md").read_text(encoding="utf-8") != landing:
 for folder in (STAGE, SITE):
     shutil.rmtree(folder, ignore_errors=True)
 stage_site(STAGE, lessons())
+if not args.pages:
+    stage_kit(STAGE / "course")
 for target in [f"{page}.md" for page in args.pages] or ["."]:
     quarto(STAGE, target)
 shutil.move(STAGE / "_site", SITE)
 if not args.pages:
-    for part in ("students", "slides"):  # solutions and grading stay with the teacher
-        shutil.copytree(KIT / part, SITE / "course" / part)
-    shutil.copy(KIT / DOWNLOAD, SITE / "course")
     found = check.problems(SITE)
     if found:
         sys.exit("\n".join([*found, f"The site has {len(found)} problems."]))

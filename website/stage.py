@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from course import DOWNLOAD
+from course import DOWNLOAD, KIT
 from empulse_nb import __version__
 from website import NBS, ROOT, reference
 from website.pages import in_prose, markdown, split_title
@@ -14,6 +14,7 @@ from website.pages import in_prose, markdown, split_title
 # A link, a heading, or code: only the last may become a link to the reference.
 MENTION = re.compile(r"\[[^\]]*\]\([^)]*\)|^#.*|\*\*`[^`]+`\*\*|`([^`]+)`", re.M)
 CITATION = re.compile(r"(?<![\w\\])@[a-z]+\d{4}")
+WHOLE_KIT = "empulse_teachers_kit"
 NOTES = "# Implementation notes\n\n> The rest of the source, folder by folder, for those who change the library.\n"
 
 
@@ -69,6 +70,24 @@ def _offer(notebook: Path, text: str) -> str:
     return f"# {title}\n\n> {promise}\n\n{offer}\n{body}"
 
 
+def _for_teachers(text: str) -> str:
+    """A teaching page, opening with the whole kit, and with the deck beside each lesson that a table names."""
+    title, promise, body = split_title(text)
+    kit = f'<a href="../course/{WHOLE_KIT}.zip" download>Download the whole kit</a>'
+    offer = f"::: offer\n{kit}: handouts, solutions, slides, the capstone's data and the package.\n:::"
+    deck = r'\1 (<a href="../course/slides/\2.html">slides</a>)'
+    body = re.sub(r"(\| \[[^\]]*\]\(\.\./tutorials/(\w+)\.ipynb\))", deck, body)
+    return f"# {title}\n\n> {promise}\n\n{offer}\n{body}"
+
+
+def stage_kit(folder: Path) -> None:
+    """Put what the pages link to in the `folder`: handouts, slides, the students' download and the whole kit."""
+    for part in ("students", "slides"):
+        shutil.copytree(KIT / part, folder / part)
+    shutil.copy(KIT / DOWNLOAD, folder)
+    shutil.make_archive(str(folder / WHOLE_KIT), "zip", KIT)
+
+
 def _lists_names(notebook: Path) -> bool:
     """Whether a notebook only opens a folder. The reference stands in for those."""
     return notebook.name.startswith("00_") and notebook.parent.name[3:] != "migrations"
@@ -79,7 +98,8 @@ def _read_pages(stage: Path, lessons: list[Path]) -> dict[str, str]:
     for path in sorted(NBS.rglob("*")):
         name = path.relative_to(NBS).with_suffix(".md").as_posix()
         if path.suffix == ".md":
-            pages[name] = path.read_text(encoding="utf-8")
+            text = path.read_text(encoding="utf-8")
+            pages[name] = _for_teachers(text) if name.startswith("teaching/") else text
         elif path.suffix == ".ipynb" and ".ipynb_checkpoints" not in path.parts and not _lists_names(path):
             text = markdown(path, (stage / name).parent)
             pages[name] = _offer(path, text) if path in lessons else text

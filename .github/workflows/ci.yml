@@ -12,7 +12,7 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -24,7 +24,6 @@ jobs:
         with:
           version: 1.9.38
       - run: .ci/run
-      - run: .ci/site
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _docs
