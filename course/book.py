@@ -47,7 +47,7 @@ def role(cell: Cell) -> str:
 def asked(check: Cell) -> list[str]:
     """The names of an exercise's answers, which are the parameters of its check."""
     judge = ast.parse(split_directives(check)[1]).body[-1]
-    return [parameter.arg for parameter in judge.args.args] if isinstance(judge, ast.FunctionDef) else []
+    return [parameter.arg for parameter in judge.args.args]
 
 
 def _blank(solution: str, names: list[str]) -> str:

@@ -516,7 +516,8 @@ class TornadoDisplay(PredictionDisplay):
         ranges = zip(table.index, table["low"], table["high"])
         ax.set_yticks(range(len(table)), [f"{literal(key)}\n{amount(a)} to {amount(b)}" for key, a, b in ranges])
         ax.use_sticky_edges = False
-        ax.set_xlabel(f"profit {per(self.totals)} of {name} ({unit})")
+        scope = "in total" if self.totals else "per row of the table"  # and not per row that is acted on
+        ax.set_xlabel(f"profit of {name}, {scope} ({unit})")
 
 
 # %% ../../nbs/15_plots/03_campaign_plots.ipynb #7127666a

@@ -18,7 +18,7 @@ from empulse_nb.plumbing.exercises import NotYet
 from website import NBS
 from website.pages import SLIDE, cells
 
-each_lesson = pytest.mark.parametrize("lesson", lessons()[:1], ids=lambda path: path.stem)
+each_lesson = pytest.mark.parametrize("lesson", lessons(), ids=lambda path: path.stem)
 NOTEBOOKS = [path for path in NBS.rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts]
 
 
