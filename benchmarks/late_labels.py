@@ -10,14 +10,14 @@ import pandas as pd
 
 from benchmarks import real
 from benchmarks.harness import Case
-from empulse_nb.decisions import decision_intervals, forecast
+from empulse_nb.decisions import check_forecast, decision_intervals
 from empulse_nb.metrics import cost_loss
-from empulse_nb.models import AutoCSClassifier
+from empulse_nb.models import AutoCSClassifier, allow_drift
 from empulse_nb.records import follow_up
 from empulse_nb.rows.censoring import settle
 
 HORIZON = 12
-SEEDS = 3
+SEEDS = 2
 
 
 class Book(NamedTuple):
@@ -28,6 +28,7 @@ class Book(NamedTuple):
     age: Any
     applicants: pd.DataFrame
     truth: Any
+    risk: Any = None  # of the loans, if it is known
 
     @property
     def y(self) -> Any:
@@ -48,7 +49,12 @@ def ages(n: int, young: float, rng: np.random.Generator) -> Any:
 
 
 def generated(
-    seed: int, young: float, shape: float = 1.0, channel: float = 0.0, timing: float = 0.0, curved: bool = False,
+    seed: int,
+    young: float,
+    shape: float = 1.0,
+    channel: float = 0.0,
+    timing: float = 0.0,
+    curved: bool = False,
     n: int = 20_000,
 ) -> Book:
     """Weibull times to default. `channel` is the log hazard ratio of a channel that opened six months ago."""
@@ -63,7 +69,7 @@ def generated(
     own_shape = shape * np.exp(timing * np.sign(X["b"].to_numpy()))
     time = HORIZON * (rng.exponential(size=len(X)) / hazard) ** (1 / own_shape)
     age = np.where(is_new, rng.uniform(0, 6, len(X)), ages(len(X), young, rng))
-    return Book(X[:n], time[:n], age[:n], X[n:], -np.expm1(-hazard[n:]))
+    return Book(X[:n], time[:n], age[:n], X[n:], -np.expm1(-hazard[n:]), -np.expm1(-hazard[:n]))
 
 
 def from_table(seed: int, X: pd.DataFrame, labels: Any) -> Book:
@@ -110,26 +116,76 @@ def cox_risks(book: Book) -> Any:
     return 1 - model.predict_survival_function(columns[len(book.X) :], times=[HORIZON]).to_numpy()[0]
 
 
-def trial(book: Book, ways: Any = None) -> dict[str, dict[str, float]]:
+def trial(book: Book) -> dict[str, dict[str, float]]:
     """For each way, the profit per applicant that it earns, reports on its leaderboard, and forecasts."""
-    from empulse_nb.tables.reader import allow_drift
-
     results = {}
     for way, (X, y, weight) in training_sets(book).items():
-        if ways is not None and way not in ways:
-            continue
         model = AutoCSClassifier(**book.costs).fit(X, y, sample_weight=weight)
         with allow_drift():  # mature rows hold none of a new channel
             risk = model.predict_risk(book.applicants)
         refused = risk > book.truth.mean()
         earned = book.earned(refused)
-        board = model.leaderboard_.loc["blend"]
         results[way] = {
             "earned": earned,
-            "reported": board["profit"],
+            "reported": model.leaderboard_.loc["blend", "profit"],
             "forecast": np.mean(~refused * (1 - risk / book.truth.mean())),
-            "covered": board["profit_low"] <= earned <= board["profit_high"],
         }
     if find_spec("lifelines"):
         results["lifelines' Cox"] = {"earned": book.earned(cox_risks(book) > book.truth.mean())}
     return results
+
+
+def money() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Earnings in percent of the informed model's, by book; and what is reported in percent of what is earned."""
+    trials = {(name, seed): pd.DataFrame(trial(make(seed))).T for name, make in books() for seed in range(SEEDS)}
+    means = pd.concat(trials, names=["book", "seed", "way"]).groupby(["book", "way"], sort=False).mean()
+    earned = means["earned"].unstack(sort=False)
+    shares = 100 * earned.div(earned.pop("informed"), axis=0)
+    claims = 100 * means[["reported", "forecast"]].div(means["earned"], axis=0).dropna()
+    ranges = claims.groupby("way", sort=False).agg(lambda x: f"{x.mean():.0f} ({x.min():.0f} to {x.max():.0f})")
+    return shares.round(1).reset_index(), ranges.reset_index()
+
+
+def coverage(n_books: int = 100) -> pd.DataFrame:
+    """For the best policy: how often its 95% interval holds the truth, and `check_forecast` doubts true risks."""
+    lines = []
+    for name, options in {
+        "65% young": {"young": 0.65},
+        "90% young, late defaults": {"young": 0.9, "shape": 2.0},
+        "risky new channel": {"young": 0.65, "channel": 0.9},
+    }.items():
+        found = []
+        for seed in range(n_books):
+            book = generated(seed, n=5000, **options)
+            refused = book.risk > book.truth.mean()
+            low, high = decision_intervals(book.y, {"best": refused}, **book.costs).loc[
+                "best", ["profit_low", "profit_high"]
+            ]
+            alarms = check_forecast(book.y, book.risk, refused, **book.costs)["alarm"]
+            found.append([low <= book.earned(book.truth > book.truth.mean()) <= high, alarms.any()])
+        lines.append([name, *np.round(100 * np.mean(found, axis=0))])
+    return pd.DataFrame(lines, columns=["book", "interval covers (%)", "false alarms (%)"])
+
+
+def report() -> tuple[pd.DataFrame, ...]:
+    return *money(), coverage()
+
+
+def _fit(n: int, young: float, late: bool, _: Any) -> Callable[[], Any]:
+    book = generated(0, young, n=n)
+    return partial(AutoCSClassifier(**book.costs).fit, book.X, book.y if late else book.time <= HORIZON)
+
+
+def _price(n: int, _: Any) -> Callable[[], Any]:
+    book = generated(0, 0.65, n=n)
+    return partial(cost_loss, book.y, book.risk > 0.1, **book.costs)
+
+
+def cases() -> Iterator[Case]:
+    for n in (1000, 1_000_000):
+        yield Case(f"AutoCS fit, final labels, {n:,} rows", partial(_fit, n, 0.65, False), None)
+        for young in (0.05, 0.65):
+            yield Case(f"AutoCS fit, {young:.0%} young, {n:,} rows", partial(_fit, n, young, True), None)
+        yield Case(f"cost_loss, 65% young, {n:,} rows", partial(_price, n), None)
+        if find_spec("lifelines") and n == 1000:
+            yield Case(f"lifelines' Cox, {n:,} rows", lambda _, n=n: partial(cox_risks, generated(0, 0.65, n=n)), None)

@@ -4698,6 +4698,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                                'empulse_nb/rows/censoring.py'),
                                            'empulse_nb.rows.censoring.Times': ( '02_rows/censoring.html#times',
                                                                                 'empulse_nb/rows/censoring.py'),
+                                           'empulse_nb.rows.censoring.Times.weights_by_risk': ( '02_rows/censoring.html#times.weights_by_risk',
+                                                                                                'empulse_nb/rows/censoring.py'),
                                            'empulse_nb.rows.censoring._at_risk': ( '02_rows/censoring.html#_at_risk',
                                                                                    'empulse_nb/rows/censoring.py'),
                                            'empulse_nb.rows.censoring._one_horizon': ( '02_rows/censoring.html#_one_horizon',

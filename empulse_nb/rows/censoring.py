@@ -233,6 +233,18 @@ class Times(NamedTuple):
     followed: FollowUp
     weight: Array
 
+    def weights_by_risk(self, risk: Array, rows: Any = slice(None)) -> Array:
+        """Censoring weights for some `rows`, within up to 20 bands of their `risk` that each hold 30 mature rows."""
+        followed = self.followed[rows]
+        weight = self.weight[rows]
+        mature = np.sort(risk[followed.settled & ~followed.event & (weight > 0)])
+        bands = np.array_split(mature, np.clip(len(mature) // 30, 1, 20))
+        band = np.searchsorted([each[-1] for each in bands[:-1] if each[-1] < mature[-1]], risk)
+        censored = np.empty(len(risk))
+        for number in np.unique(band):
+            censored[band == number] = censoring_weights(followed[band == number], weight[band == number])
+        return censored
+
 
 def read_times(y: Any, sample_weight: Any) -> Times | None:
     """The times in a `y` that `settle` accepts. None if its labels are all final."""

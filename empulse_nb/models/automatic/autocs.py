@@ -39,6 +39,7 @@ def money_table(held_out: HeldOut, loss: Loss, event: int, shares: ClassShares) 
     costs = loss.costs.take(held_out.rows)
     events = loss.y[held_out.rows]
     weight = None if loss.weight is None else loss.weight[held_out.rows]
+    weight = weight if held_out.weight is None else held_out.weight
     if shares.live is not None:
         weight = shares.reweight(np.where(events, event, 1 - event), weight)
     decisions = {name: costs.acts(shares.shift(proba)[:, event]) for name, proba in held_out.probabilities.items()}

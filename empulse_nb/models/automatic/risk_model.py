@@ -342,16 +342,18 @@ class HeldOut(NamedTuple):
     rows: Array  # their positions in X
     probabilities: dict[str, Array]  # by "blend" and by each candidate; a column for each of `classes_`
     units: Array | None  # their customers, or their groups of copies
+    weight: Array | None = None  # their censoring weights, if labels were not final
 
 
 def _leaderboard(held_out: HeldOut, y: Array, weight: Array) -> dict[str, list[float]]:
     """The log loss and the Brier score of each name."""
     y = y[held_out.rows]
+    weight = weight[held_out.rows] if held_out.weight is None else held_out.weight
     board = {}
     for name, p in held_out.probabilities.items():
         own = p[np.arange(len(y)), y]
         squares = (1 - own) ** 2 if p.shape[1] == 2 else (p**2).sum(axis=1) - 2 * own + 1
-        board[name] = np.average([-np.log(own.clip(1e-300)), squares], axis=1, weights=weight[held_out.rows]).tolist()
+        board[name] = np.average([-np.log(own.clip(1e-300)), squares], axis=1, weights=weight).tolist()
     return board
 
 
@@ -524,6 +526,10 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
 
         probabilities = {name: class_probabilities(z)[:, self._order] for name, z in margins.items()}
         held_out = HeldOut(np.flatnonzero(kept)[tested], probabilities, None if units is None else units[tested])
+        if times is not None:
+            blend = probabilities["blend"]
+            held_out = held_out._replace(weight=times.weights_by_risk(blend[:, 1], held_out.rows))
+            self.class_shares_ = np.average(blend, axis=0, weights=times.weight[held_out.rows])
         self.scores_ = _leaderboard(held_out, y, weight)
         return held_out
 
