@@ -22,13 +22,14 @@ from ..estimators.contributions import additive_terms
 from ..estimators.copies import HoldsEstimator
 from ..inference.expected_gains import Gains
 from ..metrics.metric import BaseMetric
-from ..metrics.pricing import Pricing, as_table, check_known_beforehand, table_costs
+from ..metrics.pricing import Pricing, as_table, table_costs
 from ..models.automatic.autocs import SHRINKAGE_DOCS
 from ..models.automatic.blending import as_targets
 from ..models.automatic.risk_model import AutoRiskClassifier, risk_model
 from ..models.automatic.scorecard import ScorecardClassifier
+from ..models.core.amounts import AMOUNT_DOCS, HeldOutAmounts, LearnsAmounts, priced
 from ..models.core.classifier import watch_for
-from ..models.core.consumer import CostConsumer, atomic
+from ..models.core.consumer import atomic
 from ..models.core.guard import Guarded
 from ..models.core.wrapper import estimator_keywords
 from ..models.wrappers.calibration import ClassShares, Shrinkage, read_base_rate, safe_shrinkage
@@ -91,12 +92,13 @@ _DOCS = {
 
 
 # %% ../../nbs/19_actions/01_bayes_policy.ipynb #9adefed5
-@shared_docs(**_DOCS, **SHRINKAGE_DOCS)
-class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
+@shared_docs(**_DOCS, **AMOUNT_DOCS, **SHRINKAGE_DOCS)
+class BayesPolicy(HoldsEstimator, ClassifierMixin, LearnsAmounts):
     """Choose the action with the lowest expected cost, for any number of outcomes and actions.
 
     It calibrates a classifier on held-out rows and applies the Bayes minimum risk rule. Abstaining is one more action
-    in the table. Costs can be changed at `predict` without a new fit.
+    in the table. Costs can be changed at `predict` without a new fit. A parameter that is NaN on the rows that did
+    not pay it is learned.
 
     Parameters
     ----------
@@ -128,6 +130,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         The weighted share of each outcome in training.
     pos_label_ : label or None
         The event, if there are two outcomes and anything names it.
+    %(amounts)s
     %(shrinkage)s
     columns_ : DataFrame
         With the automatic risk model: how each column of X was read, or why it was left out.
@@ -238,21 +241,28 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         unseen = self.classes_[self.class_shares_ == 0].tolist()
         if unseen and live is None:
             warn(f"y never holds {unseen}, so their risk is taken as zero. Pass base_rate to give them a share.")
-        self._shrinkage, self.fallback_ = self._guard(X, outcomes, weight, parameters)
+        self._find_late(parameters, outcomes)
+        with allow_drift():
+            table = model.reader_.read(X) if self.late_params_ and isinstance(model, AutoRiskClassifier) else X
+        amounts = self._learn_amounts(table, outcomes, parameters, weight, groups)
+        self._shrinkage, self.fallback_ = self._guard(X, outcomes, weight, parameters, amounts)
         self.shrinkage_ = self._shrinkage.factor
         return self
 
-    def _guard(self, X: Any, y: Array, weight: Array | None, parameters: Parameters) -> Guarded:
+    def _guard(
+        self, X: Any, y: Array, weight: Array | None, parameters: Parameters, amounts: HeldOutAmounts
+    ) -> Guarded:
         shares = ClassShares(self.class_shares_, self._live_shares())
         if shares.live is not None and len(np.unique(y)) < len(self.classes_):  # these rows cannot stand for live ones
             return Guarded(Shrinkage())
         try:
-            costs = table_costs(self.loss_, parameters, len(y))
+            costs = priced(self.loss_, parameters, amounts(np.arange(len(y))), len(y))
+            paid = table_costs(self.loss_, parameters, len(y), y) if self.late_params_ else costs
         except ValueError:  # they are still to come
             return Guarded(Shrinkage())
         with allow_drift():  # rows without weight may be unlike the others
             proba = self._own_probabilities(X)
-        gain = as_gains(costs.realised(y)) * shares.reweight(y, weight)[:, None]
+        gain = as_gains(paid.realised(y)) * shares.reweight(y, weight)[:, None]
         return safe_shrinkage(proba, shares, gain, lambda shrunken: best_actions(as_gains(costs.expected(shrunken))))
 
     def _metric(self) -> Any:
@@ -276,11 +286,14 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
             return super()._expected_gains(X, call, loss)
         parameters = self._costs_for(X, call, "expected_gain")
         proba = self.predict_proba(X)
-        costs = table_costs(self.loss_, parameters, len(proba))
+        amounts = self._expect(X, parameters)
+        costs = priced(self.loss_, parameters, amounts, len(proba))
         if not any(np.any(cost) for outcome in costs.cells for cost in outcome):
             raise ValueError("No costs were given: every cell is zero. Pass the parameters of loss.")
         risk = pd.DataFrame(proba, columns=self.loss_.outcomes, copy=False)
-        return Gains(as_gains(costs.expected(proba)), self.loss_.actions, self.loss_, parameters, risk, self.pos_label_)
+        parameters |= {} if amounts is None else amounts.means()
+        values = as_gains(costs.expected(proba))
+        return Gains(values, self.loss_.actions, self.loss_, parameters, risk, self.pos_label_, amounts=amounts)
 
     def _additive_terms(self, X: Any, direction: Array) -> Any:
         within = direction[positions(self.estimator_.classes_, self.loss_.outcomes, "estimator")]
@@ -372,8 +385,9 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, CostConsumer):
         """
         params = self._costs_for(X, params, "score")
         y = as_column(y, "y", n_rows(X))
-        check_known_beforehand(self.loss_, params, y)
-        return 0.0 - self.loss_(y, self.predict(X, **params), sample_weight=sample_weight, **params)
+        deciding = self._for_predict(params)
+        self._check_known(deciding, y)
+        return 0.0 - self.loss_(y, self.predict(X, **deciding), sample_weight=sample_weight, **params)
 
     @property
     def columns_(self) -> pd.DataFrame:

@@ -99,7 +99,8 @@ def as_parameter(value: Any, name: str, n: int | None = None) -> Value:
 # %% ../../nbs/05_costs/06_definition.ipynb #d7bf22ec
 _Cells = Sequence[Sequence[sp.Expr]]  # outcomes by actions
 _KNOWN_BEFOREHAND = (
-    "Pass what each row would cost as an event, as known when it is decided, or one average for all rows."
+    "If it is known only afterwards, pass NaN on the rows that did not pay it: AutoCSClassifier, the decision rules "
+    "and BayesPolicy then learn it in fit. Otherwise pass what each row would cost, as known when it is decided."
 )
 
 

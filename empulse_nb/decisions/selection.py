@@ -239,6 +239,12 @@ def _offers(gains: Gains, top_k: Any, budget: Any, spend: Any, by: Any) -> dict[
     return {"action": label_array(gains.actions)[action], "gain": gain, "spend": prices[action, rows]}
 
 
+def _expected_amounts(gains: Gains) -> dict[str, Array]:
+    """A column for each amount that the model has learned."""
+    columns = {} if gains.amounts is None else gains.amounts.columns(gains.loss, gains_terms(gains).outcomes)
+    return {f"expected_{name}": mean for name, mean in columns.items()}
+
+
 def _event_risk(gains: Gains) -> dict[str, Array]:
     """The column `risk`, if the gains rest on the risk of one event."""
     terms = gains_terms(gains)
@@ -290,7 +296,7 @@ def target_list(
         `total_gain` and `total_spend`. With more than two actions, `action` names each row's. It also names the
         second of a cost table's two, unless they are called after its outcomes. With `by` there is a
         `group` column, and the totals run within each group. The index is that of `X` or of the risks if they are
-        pandas objects, and else the position.
+        pandas objects, and else the position. An amount that the model has learned is shown as `expected_<name>`.
 
     Examples
     --------
@@ -310,4 +316,6 @@ def target_list(
     prices = None if spend is None else offers["spend"]
     chosen = select(offers["gain"], top_k=top_k, budget=budget, spend=prices, by=by)
     group = {} if by is None else {"group": as_column(by, "by", len(chosen))}
-    return _in_order(group | _event_risk(gains) | offers, chosen, budget, by, index_of(X, y_proba))
+    return _in_order(
+        group | _event_risk(gains) | _expected_amounts(gains) | offers, chosen, budget, by, index_of(X, y_proba)
+    )

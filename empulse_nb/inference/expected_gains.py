@@ -18,6 +18,7 @@ from ..costs.cost_matrix import CostMatrix
 from ..costs.cost_table import CostTable, as_gains
 from ..costs.table_input import read_gains
 from ..estimators.view import View, is_saturated, saturated_error
+from ..metrics.late_amounts import ExpectedAmounts
 from ..metrics.metric import BaseMetric
 from ..metrics.pricing import Pricing, read_loss
 from ..plumbing.arrays import Array, Parameters
@@ -52,6 +53,7 @@ class Gains(NamedTuple):
     event: Any = None  # the label that a single risk refers to
     # For gains without risks: (action of each row, weights, groups, number of draws, generator) -> draws of the total
     draw_totals: Callable[[Array, Array | None, Array | None, int, np.random.Generator], Array] | None = None
+    amounts: ExpectedAmounts | None = None  # those that the model expects. `parameters` holds their means
 
     def as_result(self, index: pd.Index | None) -> Any:
         """As a user gets them: the vector of gains from acting under a cost matrix, and otherwise a frame."""

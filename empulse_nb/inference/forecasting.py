@@ -19,12 +19,13 @@ from .bootstrap import Interval
 from .expected_gains import Gains, check_no_clash, expected_gains, is_model, loss_in_force
 from .ledger import Terms, decision_docs, gains_terms, holds_risks, named_actions, policy_gain
 from .what_if import Scenario, draw_scenarios
+from ..metrics.late_amounts import ExpectedAmounts
 from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array
 from ..plumbing.checks import as_generator, check_number
 from ..rows.folds import read_groups
 from ..rows.frames import amounts_from, check_lined_up, index_of, labels_from
-from ..rows.values import as_weights
+from ..rows.values import as_weights, effective_sample_size, take_rows
 
 # %% auto #0
 __all__ = ["Summands", "as_summands", "draw_totals", "forecast"]
@@ -216,19 +217,48 @@ def _read_plan(acts: Any, gains: Gains, terms: Terms, index: pd.Index | None, fr
     return terms.read_actions(acts, "acts", terms.costs(n), n)
 
 
+# %% ../../nbs/13_inference/06_forecasting.ipynb #91ff9aaa
+def _parts(scenario: Scenario, action: Array, idle: int) -> Array:
+    """The gain of the actions, as parts by outcomes by rows."""
+    return np.array([policy_gain(part, action, idle, len(action)) for part in scenario.parts()])
+
+
+def _with_amounts(
+    scenario: Scenario, proba: Array, action: Array, idle: int, amounts: ExpectedAmounts, n_new: float
+) -> tuple[Array, Array]:
+    """The chances and the parts of the gain, with a line for each atom of each outcome."""
+    chances = []
+    lines = []
+    for k, risk in enumerate(proba):
+        for chance, values in amounts.atoms(k):
+            chances.append(chance * risk)
+            lines.append(_parts(scenario._replace(values={**scenario.values, **values}), action, idle)[:, k])
+    parts = np.stack(lines, axis=1)
+    mean = (parts * chances).sum(axis=1, keepdims=True)
+    return np.array(chances), mean + (parts - mean) * np.sqrt(1 + n_new / amounts.n_seen)
+
+
 # %% ../../nbs/13_inference/06_forecasting.ipynb #05c5bb61
 def _draw_from_risks(
-    terms: Terms, risk: Any, action: Array, weight: Array | None, group: Array | None, rng: np.random.Generator
+    terms: Terms, gains: Gains, action: Array, weight: Array | None, group: Array | None, rng: np.random.Generator
 ) -> Array:
-    """Draws of the total gain of these actions, over the outcomes and the uncertain figures."""
-    proba = terms.read_risks(risk, "risk")
+    """Draws of the total gain of these actions, over the outcomes, the late amounts and the uncertain figures."""
+    proba = terms.read_risks(gains.risk, "risk")
     draws = []
     for scenario in draw_scenarios(terms, len(action), _N_DRAWS, rng):
-        parts = np.array([policy_gain(part, action, terms.idle, len(action)) for part in scenario.parts()])
+        rows: Any = slice(None)
+        if gains.amounts is None or (action == terms.idle).all():
+            chances, parts = proba, _parts(scenario, action, terms.idle)
+        else:
+            rows = np.flatnonzero(action != terms.idle)
+            scenario = scenario._replace(values=take_rows(scenario.values, rows))
+            n_new = len(action) if weight is None else effective_sample_size(weight)
+            amounts = gains.amounts.take(rows)
+            chances, parts = _with_amounts(scenario, proba[:, rows], action[rows], terms.idle, amounts, n_new)
         if weight is not None:
-            parts *= weight
+            parts *= weight[rows]
         draw = _draw_gains if scenario.formulas.separable(scenario.values) else _draw_gains_in_turn
-        draws.append(draw(scenario, proba, parts, group, rng))
+        draws.append(draw(scenario, chances, parts, None if group is None else group[rows], rng))
     return np.hstack(draws)
 
 
@@ -251,6 +281,7 @@ def forecast(
 
     The interval allows for the randomness of the outcomes, and for the figures that have a distribution in `loss`,
     of which all rows share one draw. It takes the risks as right; `check_forecast` tests that once labels arrive.
+    If the model has learned an amount, the interval also allows for its spread, and for the model's sampling error.
 
     Parameters
     ----------
@@ -309,4 +340,7 @@ def forecast(
         return _prediction_interval(estimate, gains.draw_totals(action, weight, group, _N_DRAWS, rng), confidence)
     if gains.risk is None:
         return Interval(estimate, np.nan, np.nan)
-    return _prediction_interval(estimate, _draw_from_risks(terms, gains.risk, action, weight, group, rng), confidence)
+    draws = _draw_from_risks(terms, gains, action, weight, group, rng)
+    if gains.amounts is not None:  # the atoms of an amount give its shape, and have only roughly its mean
+        draws += estimate - draws.mean()
+    return _prediction_interval(estimate, draws, confidence)

@@ -434,13 +434,14 @@ class Metric(CellReader, BaseMetric):
 
 
 # %% ../../nbs/11_metrics/02_metric.ipynb #f34bb95a
-def _lacking_costs(model: Any, metric: BaseMetric, parameters: Parameters) -> dict[str, Any]:
+def _lacking_costs(model: Any, metric: BaseMetric, parameters: Parameters, events: Array) -> dict[str, Any]:
     """Those of the scorer's costs that a decision rule has not remembered."""
     symbols = model.loss_.signature.names
     lacking = model.per_row_params_ or set(symbols.values()) - model.loss_params_.keys()
     own, _ = metric._split_options(parameters)
-    offered = metric.costs(own).keywords | dict(own)
-    return {symbols[name]: value for name, value in offered.items() if symbols.get(name) in lacking}
+    learned = model._learned()
+    offered = metric.costs(own, y=events if learned else None).keywords | dict(own)
+    return {symbols[name]: value for name, value in offered.items() if symbols.get(name) in {*lacking} - {*learned}}
 
 
 def _acting(model: Any, event: Any, parameters: Parameters) -> Any:
@@ -468,7 +469,7 @@ def _acts(view: View, X: Any, events: Array, event: Any, metric: BaseMetric, par
         call = {}
         said = model.predict(X)
     except ValueError:
-        call = _lacking_costs(model, metric, parameters)
+        call = _lacking_costs(model, metric, parameters, events)
         said = model.predict(X, **call)
     return said == _acting(model, event, model._deciding_costs(X, call, events))
 

@@ -54,6 +54,7 @@ __all__ += [
 ]
 
 # %% ../../nbs/17_models/00_models.ipynb #12612984
+from .automatic import amount_model as amount_model  # which fills in LearnsAmounts
 from .automatic.autocs import AutoCSClassifier
 from .automatic.risk_model import AutoRiskClassifier
 from .tools.comparison import compare

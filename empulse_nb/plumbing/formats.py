@@ -71,6 +71,7 @@ OWN_TYPES = {
     "metrics.named": "_partial_loss_rate _rates_fit",
     "metrics.ranking": "AUEPC EmpiricalMaxProfit EmpiricalMinCost",
     "migrations.retired": "BoosterLevels LenientReading LogOddsShrinkage RawReader",
+    "models.automatic.amount_model": "AmountModel LearnedAmounts",
     "models.automatic.autocs": "AutoCSClassifier",
     "models.automatic.card": "Bins Card Scale",
     "models.automatic.members": "Booster Encoder Forest Linear Network",

@@ -5,8 +5,9 @@
 # %% ../../../nbs/17_models/07_automatic/05_autocs.ipynb #fd9649eb
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,9 +15,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from ...costs.gain import Costs
 from ...inference.intervals import decision_intervals
-from ...metrics.pricing import Pricing, check_known_beforehand
+from ...metrics.pricing import Pricing
 from .risk_model import AUTO_DOCS, AutoRiskClassifier, HeldOut, with_raw_input
+from ..core.amounts import AMOUNT_DOCS, LearnsAmounts, deciding_costs
 from ..core.classifier import CostClassifier
 from ..core.constructors import with_constructor
 from ..core.consumer import UNCHANGED, given
@@ -34,15 +37,21 @@ __all__ = ["SHRINKAGE_DOCS", "CLEAR_SAVINGS", "money_table", "AutoCSClassifier"]
 
 
 # %% ../../../nbs/17_models/07_automatic/05_autocs.ipynb #195c298a
-def money_table(held_out: HeldOut, loss: Loss, event: int, shares: ClassShares) -> pd.DataFrame:
-    """The profit and savings of the Bayes decisions on each held-out risk. `event` is the event's column."""
+def money_table(
+    held_out: HeldOut, loss: Loss, event: int, shares: ClassShares, deciding: Costs | None = None
+) -> pd.DataFrame:
+    """The profit and savings of the Bayes decisions on each held-out risk. `event` is the event's column.
+
+    The costs of `loss` are paid. They also decide, unless the held-out rows have `deciding` ones.
+    """
     costs = loss.costs.take(held_out.rows)
+    deciding = costs if deciding is None else deciding
     events = loss.y[held_out.rows]
     weight = None if loss.weight is None else loss.weight[held_out.rows]
     weight = weight if held_out.weight is None else held_out.weight
     if shares.live is not None:
         weight = shares.reweight(np.where(events, event, 1 - event), weight)
-    decisions = {name: costs.acts(shares.shift(proba)[:, event]) for name, proba in held_out.probabilities.items()}
+    decisions = {name: deciding.acts(shares.shift(proba)[:, event]) for name, proba in held_out.probabilities.items()}
     board = decision_intervals(events, decisions, sample_weight=weight, groups=held_out.units, **costs.keywords)
     return board.sort_values("profit", ascending=False, kind="stable")
 
@@ -61,14 +70,14 @@ SHRINKAGE_DOCS = {
 CLEAR_SAVINGS = 0.05  # at the low end of their held-out interval
 
 
-@shared_docs(**AUTO_DOCS, **SHRINKAGE_DOCS)
+@shared_docs(**AUTO_DOCS, **AMOUNT_DOCS, **SHRINKAGE_DOCS)
 @with_constructor
-class AutoCSClassifier(CostClassifier):
+class AutoCSClassifier(LearnsAmounts, CostClassifier):
     """Cost-sensitive decisions from a raw table, with nothing to tune.
 
     It fits an `AutoRiskClassifier`, and acts on a row where the expected gain is positive. Under any `loss`, it
     maximises the expected profit. X may be a raw table of numbers, text, categories, dates and gaps. A long fit
-    shows its progress.
+    shows its progress. A cost or parameter that is NaN on the rows that did not pay it is learned too.
 
     Parameters
     ----------
@@ -87,6 +96,7 @@ class AutoCSClassifier(CostClassifier):
         describes the costs and the base rate that `fit` had.
     best_name_ : str
         The row of the leaderboard that decides, which is "blend".
+    %(amounts)s
     %(shrinkage)s
     %(auto_attributes)s
     risk_model_ : AutoRiskClassifier
@@ -139,7 +149,8 @@ class AutoCSClassifier(CostClassifier):
         return ClassShares(self.risk_model_.class_shares_, self._live_shares())
 
     def _bind(self, events: Array, parameters: Parameters, weight: Array | None) -> Loss:
-        check_known_beforehand(self.loss_, parameters, events)  # the leaderboard decides these rows with these costs
+        self._find_late(parameters, events)
+        self._check_known(parameters, events)  # the leaderboard decides these rows with these costs
         return super()._bind(events, parameters, weight)
 
     def _learn(self, X: Any, loss: Loss, groups: Array | None = None, times: Times | None = None) -> None:
@@ -156,19 +167,32 @@ class AutoCSClassifier(CostClassifier):
             pos_label=self.pos_label_,
         )
         held_out = self.risk_model_._fit(X, self._labels(loss.y), loss.weight, groups, times=times)
-        self.leaderboard_ = money_table(held_out, loss, self._event_index, self._class_shares())
+        deciding = self._learn_costs(X, loss, groups)
+        self.leaderboard_ = money_table(
+            held_out, loss, self._event_index, self._class_shares(), deciding(held_out.rows)
+        )
         self.best_name_ = "blend"
         clearly_saves = self.leaderboard_.loc["blend", "savings_low"] > CLEAR_SAVINGS
-        self._shrinkage, self.fallback_ = Guarded(Shrinkage()) if clearly_saves else self._guard(X, loss)
+        self._shrinkage, self.fallback_ = Guarded(Shrinkage()) if clearly_saves else self._guard(X, loss, deciding)
         self.shrinkage_ = self._shrinkage.factor
         self._former_guard = None
 
-    def _guard(self, X: Any, loss: Loss) -> Guarded:
+    def _learn_costs(self, X: Any, loss: Loss, groups: Array | None) -> Callable[[Array], Costs]:
+        """Learn any late amounts from the table as the risk model reads it. Return what decides training rows."""
+        with allow_drift():
+            table = self.risk_model_.reader_.read(X) if self.late_params_ else None
+        names = {*self.per_row_params_, *self.late_params_} & loss.values.keys()
+        parameters = self.loss_params_ | {name: loss.values[name] for name in names} if self.late_params_ else {}
+        held_out = self._learn_amounts(table, loss.y, parameters, loss.weight, groups)
+        return partial(deciding_costs, self.loss_, parameters, held_out, loss.costs)
+
+    def _guard(self, X: Any, loss: Loss, deciding: Callable[[Array], Costs]) -> Guarded:
+        costs = deciding(np.arange(len(loss.y)))
         with allow_drift():  # rows without weight may be unlike the others
             proba = self.risk_model_.predict_proba(X)
         shares = self._class_shares()
         gain = shares.reweight(np.where(loss.y, self._event_index, 1 - self._event_index), loss.weighted_gain)
-        return safe_shrinkage(proba, shares, gain, lambda shrunken: loss.costs.acts(shrunken[:, self._event_index]))
+        return safe_shrinkage(proba, shares, gain, lambda shrunken: costs.acts(shrunken[:, self._event_index]))
 
     @lined_up
     def predict(
@@ -182,7 +206,8 @@ class AutoCSClassifier(CostClassifier):
     ) -> Array:
         """Make the decision with the least expected cost.
 
-        Costs that had one value per row in `fit` must be passed for these rows. New prices need no new fit.
+        Costs that had one value per row in `fit` must be passed for these rows, unless they were learned. New prices
+        need no new fit.
 
         Parameters
         ----------
@@ -199,7 +224,7 @@ class AutoCSClassifier(CostClassifier):
         parameters = self._recall(given(loss_params, tp_cost, tn_cost, fn_cost, fp_cost), len(risk), "predict")
         if self._former_guard is not None:
             risk = self._former_guard.risks(self, risk, parameters)
-        return self._labels(self.loss_.costs(parameters, len(risk)).acts(risk))
+        return self._labels(self._expected_costs(X, parameters, len(risk)).acts(risk))
 
     def predict_proba(self, X: Any) -> Array:
         """Give the calibrated probability of each class, on which the decisions at any prices rest.

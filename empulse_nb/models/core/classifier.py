@@ -25,7 +25,7 @@ from ...estimators.view import View
 from ...inference.expected_gains import Gains
 from ...metrics.expected_cost import loss_from_gains
 from ...metrics.metric import BaseMetric
-from ...metrics.pricing import as_metric, check_known_beforehand, table_event
+from ...metrics.pricing import as_metric, table_event
 from .consumer import UNCHANGED, CostConsumer, atomic, given
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array, Parameters
@@ -543,7 +543,7 @@ class CostClassifier(ClassifierMixin, CostConsumer):
         events = y == self.pos_label_
         deciding = self._for_predict(parameters)
         if deciding or ("predict" in self.cost_methods and not parameters):
-            check_known_beforehand(self.loss_, deciding, events)
+            self._check_known(deciding, events)
         acts = self.predict(X, **deciding) == self.pos_label_
         return 0.0 - self.loss_.costs(parameters, n, events).mean(events, acts, as_weights(sample_weight, n))
 

@@ -95,11 +95,15 @@ class RemembersCosts:
         self.loss_params_ = {name: value for name, value in parameters.items() if not np.ndim(value)}
         self.per_row_params_ = [name for name in parameters if name not in self.loss_params_]
 
+    def _needed(self, method: str) -> list[str]:
+        """The symbols of which `method` needs a value for each row."""
+        return self.per_row_params_
+
     def _recall(self, call: Parameters, n: int, method: str) -> dict[str, Any]:
         """The parameters for `n` new rows: those of the `call` over those remembered from `fit`."""
         signature = self.loss_.signature
         parameters = self.loss_params_ | signature.read(given(call), n)
-        missing = [signature.spoken(name) for name in self.per_row_params_ if name not in parameters]
+        missing = [signature.spoken(name) for name in self._needed(method) if name not in parameters]
         if missing:
             advice = _how_to_pass(missing[0], method)
             raise ValueError(f"{method} needs {missing} for these rows, because fit had one value per row. {advice}")
@@ -191,6 +195,14 @@ class CostConsumer(RemembersCosts, AddsRequests, Stored, BaseEstimator):
         """Those of the `parameters` that `predict` takes."""
         return parameters if "predict" in self.cost_methods else {}
 
+    def _learned(self) -> list[str]:
+        """The symbols of the amounts that the model has learned, and decides without."""
+        return []
+
+    def _check_known(self, parameters: Parameters, y: Any) -> None:
+        """Refuse parameters that could not decide rows with the labels `y`. Learned amounts take no part in that."""
+        check_known_beforehand(self.loss_, {**parameters, **dict.fromkeys(self._learned(), 1.0)}, y)
+
     def _deciding_costs(self, X: Any, call: Parameters, y: Any) -> Parameters:
         """The parameters with which `predict` decided the rows of `X`. Refuses those that give away the labels `y`."""
         try:
@@ -199,7 +211,7 @@ class CostConsumer(RemembersCosts, AddsRequests, Stored, BaseEstimator):
             return {}
         deciding = self._for_predict(parameters)
         if deciding or not parameters:  # without any, the defaults of the loss decide
-            check_known_beforehand(self.loss_, deciding, y)
+            self._check_known(deciding, y)
         return deciding
 
 

@@ -556,6 +556,10 @@ class TrainingWrapper(CostWrapper):
             return inner._for_predict(parameters)
         return parameters if hasattr(inner, "expected_gain") else {}
 
+    def _learned(self) -> list[str]:
+        inner = View(getattr(self, "estimator_", None)).step
+        return inner._learned() if isinstance(inner, CostConsumer) else []
+
     def _expected_gains(self, X: Any, call: Parameters, loss: Pricing = None) -> Gains:
         View(self).check_gives_risks()
         return expected_gains(self.estimator_, self._new_rows(X), loss, call)

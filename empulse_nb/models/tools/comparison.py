@@ -24,6 +24,7 @@ from ..automatic.autocs import AutoCSClassifier
 from ..automatic.risk_model import AutoRiskClassifier, risk_model
 from ..core.classifier import read_target
 from .trials import Limits, Prices, Trial, by_name, enter, held_out_preferences, read_limits
+from ..wrappers.cost_columns import without_columns
 from ..wrappers.decision_rules import CSThresholdClassifier
 from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
@@ -33,10 +34,12 @@ from ...rows.folds import independent_units, make_folds
 from empulse_nb.rows.frames import (
     amounts_from,
     from_records,
+    is_frame,
     labels_from,
     lined_up_with_times,
     n_rows,
     outcome_labels,
+    to_pandas,
 )
 from ...rows.labels import UnnamedEventError, read_classes
 from ...rows.values import as_weights, take_rows
@@ -88,6 +91,18 @@ def _money_table(
 def learns_hazards(model: Any) -> bool:
     """Whether the part of `model` that is trained makes use of when events came."""
     return getattr(View(model).trained_step, "learns_hazards", False) and not View(model).samplers
+
+
+def _without_late_amounts(X: Any, prices: Prices) -> Any:
+    """A frame without the columns that hold an amount which is known only afterwards, and so is no feature."""
+    if not prices.late or not is_frame(X):
+        return X
+    values = prices.loss.signature.defaults | prices.loss.signature.read(prices.parameters)
+    numbers = to_pandas(X).select_dtypes("number").astype(float)
+    own = [
+        name for name in numbers for late in prices.late if np.array_equal(numbers[name], values[late], equal_nan=True)
+    ]
+    return without_columns(X, own)
 
 
 def _read_labels(y: ArrayLike, n: int, loss: Any, pos_label: Any, models: Iterable[Any]) -> tuple[Array, Array, Any]:
@@ -209,7 +224,8 @@ def compare(
     weight = as_weights(sample_weight, len(y))
     censored = as_weights(censored, len(y))
     prices = Prices(loss, amounts_from(X, costs), y, classes, event)
-    check_known_beforehand(loss, prices.parameters, y)
+    check_known_beforehand(loss, prices.known() | dict.fromkeys(prices.late, 1.0), y)
+    X = _without_late_amounts(X, prices)
     limits = read_limits(X, prices.actions, weight, top_k=top_k, budget=budget, spend=spend, capacity=capacity, by=by)
     if top_k is not None or limits.spend[:, 1].any():
         prices.check_second_acts()
@@ -225,6 +241,7 @@ def compare(
         cv, X, strata, groups=None if groups is None else units, weight=weight, random_state=random_state
     )
     trial = Trial(X, y, folds, classes, event)
+    prices.training = partial(trial.training, censored, units)
 
     preferences = _blanket_policies(prices, len(trial.rows), random_state)
     taken = models.keys() & {*preferences, REFERENCE}

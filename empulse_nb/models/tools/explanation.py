@@ -5,6 +5,7 @@
 # %% ../../../nbs/17_models/08_tools/04_explanation.ipynb #a7582f50
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,10 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import additive_terms
 from ...estimators.view import View, comes_from
+from ..core.amounts import LearnsAmounts
 from ..core.wrapper import sorted_columns
 from ...plumbing.arrays import Array, blocks
 from ...plumbing.checks import check_number
@@ -207,8 +211,9 @@ def _dense(terms: Any) -> Array:
     return terms.toarray() if sparse.issparse(terms) else terms
 
 
-def _contributions(model: Any, X: Any, background: Any, direction: Array) -> tuple[Array, float]:
-    margin_of = partial(_margin, View(model), direction)
+def _contributions(
+    model: Any, margin_of: Callable[[Any], Array], X: Any, background: Any, direction: Array
+) -> tuple[Array, float]:
     other_margin = margin_of(background)
     with allow_drift():
         margin = margin_of(X)
@@ -219,6 +224,43 @@ def _contributions(model: Any, X: Any, background: Any, direction: Array) -> tup
     values, constant = _on_margin(_dense(terms), margin, _dense(others), other_margin)
     _make_add_up(values, margin - constant)
     return values, constant
+
+
+# %% ../../../nbs/17_models/08_tools/04_explanation.ipynb #d5e472da
+class _Stakes(BaseEstimator):
+    """Learned `amounts` as a model, whose margin is the logarithm of the stakes with a sign for each outcome."""
+
+    def __init__(self, amounts: Any, signs: Array) -> None:
+        self.amounts = amounts
+        self.signs = signs
+
+    def _additive_terms(self, X: Any, direction: Array) -> Array:
+        return self.amounts.terms(X, self.signs)
+
+
+def _stakes_of(model: Any, direction: Array) -> Any:
+    """The model with `_Stakes` in the place of the step that has learned amounts. None if no step decides with any."""
+    view = View(model)
+    step = view.step
+    if isinstance(step, LearnsAmounts):
+        if step.amounts_ is None or not step._decides_by_costs():
+            return None
+        signs = direction[[_labels_of(step).index(label) for label in step._outcome_labels()]]
+        inner: Any = _Stakes(step.amounts_, signs)
+    else:
+        wrapped = _stakes_of(step.estimator_, direction) if hasattr(step, "_new_rows") else None
+        if wrapped is None:
+            return None
+        inner = copy.copy(step)
+        inner.estimator_ = wrapped
+    return make_pipeline(*view.earlier_steps, inner) if view.earlier_steps else inner
+
+
+def _log_stakes(stakes: Any, X: Any) -> Array:
+    view = View(stakes)
+    if isinstance(view.step, _Stakes):
+        return view.step.amounts.log_stakes(view.table(X), view.step.signs)
+    return _log_stakes(view.step.estimator_, view.ask("_new_rows", X))
 
 
 # %% ../../../nbs/17_models/08_tools/04_explanation.ipynb #e5fa3dfa
@@ -245,7 +287,8 @@ def explain(model: Any, X: Any, *, background: Any, target: Any = None, against:
     The margin is that towards the event: the log-odds of a risk model, or `decision_function` of a cost-trained
     one. Costs that enter only at `predict` are no part of it. For a policy it is the lead of `target` over `against`:
     in log-odds of outcomes (`BayesPolicy`), margin (`LinearPolicy`), gain per row (`TreePolicy`) or effect
-    (`UpliftPolicy`).
+    (`UpliftPolicy`). If the model has learned an amount, the logarithm of the money that the amount puts at stake is
+    added to the log-odds, so a column that doubles that money counts as much as one that doubles the odds.
 
     Linear models get exact Shapley values, boosters their own, and this library's trees, forests and automatic models
     path contributions. Any other model is sampled, at 200 predictions for each cell of X.
@@ -290,7 +333,12 @@ def explain(model: Any, X: Any, *, background: Any, target: Any = None, against:
     X = _as_table(from_records(X, model), "X")
     background = _as_table(from_records(background, model), "background")
     _check_same_columns(X, background)
-    values, constant = _contributions(model, X, background, _read_direction(step, target, against))
+    direction = _read_direction(step, target, against)
+    values, constant = _contributions(model, partial(_margin, View(model), direction), X, background, direction)
+    stakes = _stakes_of(model, direction)
+    if stakes is not None:
+        more, typical = _contributions(stakes, partial(_log_stakes, stakes), X, background, direction)
+        values, constant = values + more, constant + typical
     frame = pd.DataFrame(values, index=index_of(X), columns=column_names(X), copy=False)
     frame.attrs["constant"] = constant
     return frame

@@ -13,15 +13,18 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
-from ...costs.cost_table import CostTable, as_gains, best_actions
+from ...costs.cost_table import CostTable, TableCosts, as_gains, best_actions
+from ...costs.definition import as_parameter
 from ...costs.gain import Costs
 from ...costs.table_input import label_array, positions, read_gains
 from ...decisions import allocate, select
 from ...estimators.copies import fresh_copy
 from ...estimators.view import View, parts
 from ...inference.expected_gains import expected_gains, gains_from_risks
+from ...metrics.late_amounts import costs_on_record, find_late
 from ...metrics.named import expected_cost_loss
-from ...metrics.pricing import Pricing, as_metric, as_table, read_loss, table_costs
+from ...metrics.pricing import Pricing, as_metric, as_table, read_loss
+from ..core.amounts import LearnsAmounts, as_costs
 from ..core.consumer import CostConsumer
 from empulse_nb.models.core.wrapper import (
     CostInheritor,
@@ -37,7 +40,7 @@ from ...plumbing.checks import as_generator
 from ...plumbing.sklearn_private import scorer_keywords
 from ...rows.folds import Fold
 from ...rows.frames import amounts_from, index_of, labels_from, n_rows, select_rows
-from ...rows.values import as_column, as_value, take_rows
+from ...rows.values import as_column, take_rows
 from ...solvers.limits import read_spend
 from ...tables.reader import allow_drift
 
@@ -70,6 +73,11 @@ class Trial(NamedTuple):
     def rows(self) -> Array:
         """The held-out rows, fold after fold."""
         return np.concatenate([test for _, test in self.folds])
+
+    def training(self, weight: Array | None, groups: Array | None, test: Array) -> tuple[Array, Any, Any]:
+        """The training rows of the fold that holds out `test`, with their `weight` and `groups`."""
+        train = next(train for train, own in self.folds if own is test)
+        return train, None if weight is None else weight[train], None if groups is None else groups[train]
 
     def run(
         self, name: Any, model: Any, params: Parameters, answer: Callable[[Any, Array], Array], target: Any = None
@@ -112,34 +120,55 @@ def by_name(models: Any) -> dict[Any, Any]:
 # %% ../../../nbs/17_models/08_tools/01_trials.ipynb #f323e6c8
 def same_gains(first: Costs, second: Costs) -> bool:
     """Whether two sets of costs give every row the same gain, whatever its label."""
-    same_for_events = np.allclose(first.fn - first.tp, second.fn - second.tp, atol=0)
-    return same_for_events and np.allclose(first.fp - first.tn, second.fp - second.tn, atol=0)
+    same_for_events = np.allclose(first.fn - first.tp, second.fn - second.tp, atol=0, equal_nan=True)
+    return same_for_events and np.allclose(first.fp - first.tn, second.fp - second.tn, atol=0, equal_nan=True)
 
 
 class Prices:
     """The money of a trial: `loss` with its `parameters`, on rows whose labels `y` are among the sorted `classes`."""
 
+    # For the held-out rows of a fold: its training rows, with their weights and groups
+    training: Callable[[Array], tuple[Array, Any, Any]]
+
     def __init__(self, loss: Pricing, parameters: Parameters, y: Array, classes: Array, event: Any) -> None:
         self.loss = read_loss(loss)
         self.is_table = isinstance(self.loss, CostTable)
-        self.parameters = {name: as_value(value, name, len(y)) for name, value in parameters.items()}
+        self.parameters = {name: as_parameter(value, name, len(y)) for name, value in parameters.items()}
         self.labels = classes.tolist()
         self.event = event
-        # The four costs of a classifier, if there are two outcomes and two actions
-        self.costs = None if event is None else as_metric(self.loss, pos_label=event).costs(self.parameters, len(y))
         if isinstance(self.loss, CostTable):
             self.actions = self.loss.actions
             outcome = positions(y, self.loss.outcomes, "y")
         else:
             self.actions = sorted(self.labels, key=lambda label: label == event)
             outcome = (y == event).astype(np.intp)
-        self.realised = as_gains(table_costs(self.loss, self.parameters, len(y)).realised(outcome))
+        self.y = y
+        self.late = find_late(self.loss, self.loss.signature.read(self.parameters), outcome)
+        self.realised = as_gains(costs_on_record(self.loss, self.parameters, outcome, self.late).realised(outcome))
+        self.costs = None  # the four costs of a classifier, if there are two outcomes and two actions
+        if event is not None:
+            metric = as_metric(self.loss, pos_label=event)
+            self.costs = as_costs(costs_on_record(metric, self.parameters, y == event, self.late))
+
+    def known(self, rows: Any = slice(None)) -> dict[str, Any]:
+        """The parameters of some rows, by symbol, without the amounts that are known only afterwards."""
+        by_symbol = self.loss.signature.read(self.parameters)
+        return take_rows({name: value for name, value in by_symbol.items() if name not in self.late}, rows)
+
+    def expected(self, loss: Any, X: Any, rows: Array) -> TableCosts:
+        """The costs of some `rows` under `loss`, with late amounts learned from the `training` rows of their fold."""
+        train, weight, groups = self.training(rows)
+        outcome = positions(self.y, loss.outcomes, "y") if isinstance(loss, CostTable) else self.y == self.event
+        recorded = take_rows(loss.signature.read(self.parameters), train)
+        learn = LearnsAmounts.amount_learner
+        learned, _ = learn(select_rows(X, train), loss, recorded, self.late, outcome[train], weight, groups)
+        return learned.expect(select_rows(X, rows), self.late).costs(loss, self.known(rows), len(rows))
 
     def check_second_acts(self) -> None:
         """Refuse a table whose first action answers the event, where a limit or a predicted event means the second."""
         if self.costs is None or set(self.labels) <= set(self.actions):
             return
-        if np.mean(self.costs.fn - self.costs.tp) < 0 and np.mean(self.costs.fp - self.costs.tn) < 0:
+        if np.nanmean(self.costs.fn - self.costs.tp) < 0 and np.nanmean(self.costs.fp - self.costs.tn) < 0:
             first, second = self.actions
             raise ValueError(
                 f"loss lists {first!r} first, which makes {second!r} the action to take on the event {self.event!r}, "
@@ -287,18 +316,40 @@ def _policy_gains(fitted: Any, X: Any, table: CostTable, parameters: Parameters)
     return gains_from_risks(proba.reindex(columns=table.outcomes, fill_value=0.0), table, parameters).values
 
 
+def _gains_of_risks(view: View, X: Any, rows: Array, prices: Prices, table: CostTable | None) -> Array:
+    """The gains of a model that has only risks, where the costs hold an amount that must be learned for it."""
+    held_out = select_rows(X, rows)
+    if table is not None:
+        proba = view.probabilities(held_out).reindex(columns=table.outcomes, fill_value=0.0).to_numpy()
+        return as_gains(prices.expected(table, X, rows).expected(proba))
+    costs = as_costs(prices.expected(as_metric(prices.loss, pos_label=prices.event), X, rows))
+    gains = expected_gains(view.layers[0], held_out, expected_cost_loss, costs.keywords)
+    return gains.values[:, prices.positions_of(gains.actions).argsort()]
+
+
 def held_out_preferences(
     entry: Entry, X: Any, prices: Prices, ranked: bool, random_state: Any, fitted: Any, rows: Array
 ) -> Array:
     """How much the `fitted` model prefers each action on these `rows` of X. If `ranked`, rows can be compared."""
     view = View(fitted)
+    has_learned = isinstance(view.step, CostConsumer) and bool(view.step._learned())
+    ranks_by_gain = ranked and prices.costs is not None and view.promises_risks
+    if prices.late and not has_learned and entry.target is None and (entry.table is not None or ranks_by_gain):
+        return _gains_of_risks(view, X, rows, prices, entry.table)
     X = select_rows(X, rows)
     if entry.target is not None:
         return prices.in_order(view.ask("_action_margins", X), view.step.actions_.tolist())
     if entry.table is not None:
-        return _policy_gains(fitted, X, entry.table, take_rows(prices.parameters, rows))
-    if ranked and prices.costs is not None and view.promises_risks:
-        gains = expected_gains(fitted, X, expected_cost_loss, prices.costs.take(rows).keywords)
+        return _policy_gains(fitted, X, entry.table, prices.known(rows))
+    if ranks_by_gain and prices.costs is not None:
+        if has_learned:
+            own = take_rows(prices.for_step(view.step), rows)
+            symbols = view.step.loss_.signature.names
+            gains = expected_gains(
+                fitted, X, None, {k: v for k, v in own.items() if symbols[k] not in view.step._learned()}
+            )
+        else:
+            gains = expected_gains(fitted, X, expected_cost_loss, prices.costs.take(rows).keywords)
         return gains.values[:, prices.positions_of(gains.actions).argsort()]
     is_ours = isinstance(view.step, CostConsumer) and takes_costs(view.step)
     costs = take_rows(view.step._for_predict(prices.for_step(view.step)), rows) if is_ours else {}

@@ -25,6 +25,7 @@ from ...estimators.copies import HoldsEstimator, fresh_copy
 from ...estimators.view import View, comes_from
 from ...metrics.pricing import Pricing
 from ...metrics.strategy import Capability
+from ..core.amounts import AMOUNT_DOCS, HeldOutAmounts, LearnsAmounts
 from ..core.constructors import with_constructor
 from ..core.consumer import UNCHANGED, atomic, given
 from empulse_nb.models.core.wrapper import (
@@ -240,13 +241,13 @@ RULE_DOCS = {
     "estimator_attribute": """
         estimator_ : classifier
             The fitted classifier with its calibration, before any correction for `base_rate`.""",
-}
+} | AMOUNT_DOCS
 
 
 # %% ../../../nbs/17_models/04_wrappers/02_calibrated.ipynb #244ee589
 @shared_docs()
 @with_constructor
-class DecisionRule(CostWrapper):
+class DecisionRule(LearnsAmounts, CostWrapper):
     """A classifier, its calibration, and a decision that follows from the costs."""
 
     estimator: Any = field(kw_only=False)
@@ -269,7 +270,9 @@ class DecisionRule(CostWrapper):
     decision_: float | None = field(init=False)  # the threshold or the rate, if one number describes the rule
     _shrinkage = Shrinkage()
 
-    def _learn_rule(self, X: Any, events: Array, costs: Parameters, params: Parameters) -> None:
+    def _learn_rule(
+        self, X: Any, events: Array, costs: Parameters, params: Parameters, amounts: HeldOutAmounts
+    ) -> None:
         """Fit `estimator_` with the `params`, and set `decision_` if the `costs` allow it."""
         raise NotImplementedError
 
@@ -303,7 +306,7 @@ class DecisionRule(CostWrapper):
         """Train and calibrate the estimator. Costs may also wait until `predict`.
 
         The estimator gets the weights, the groups if it can use them, and any keyword that its own `fit` names or
-        that is spelt `step__keyword`.
+        that is spelt `step__keyword`. A cost or parameter that is NaN on the rows that did not pay it is learned.
 
         Parameters
         ----------
@@ -333,7 +336,9 @@ class DecisionRule(CostWrapper):
             taken = View(self.estimator).cost_step._metric().signature.names
             params |= {name: value for name, value in costs.items() if name in taken}
         params |= {"sample_weight": weight, "groups": read_groups(groups, len(events))}
-        self._learn_rule(X, events, costs, params)
+        self._find_late(costs, events)
+        amounts = self._learn_amounts(X, events, costs, weight, params["groups"])
+        self._learn_rule(X, events, costs, params, amounts)
         return self
 
     def _classifier(self) -> Any:
@@ -481,8 +486,8 @@ class DecisionRule(CostWrapper):
             return False
         return True
 
-    def _for_predict(self, parameters: Parameters) -> Parameters:
-        return parameters if self._from_costs() else {}
+    def _decides_by_costs(self) -> bool:
+        return self._from_costs()
 
     def _check_can_change(self, call: Parameters) -> None:
         """Refuse new costs or a new base rate, if the cut was learned from labels."""
@@ -495,7 +500,7 @@ class DecisionRule(CostWrapper):
     def _risks_and_costs(self, X: Any, call: Parameters) -> tuple[Array, Costs]:
         """What the Bayes rule needs of new rows."""
         risk = self._probabilities(self.estimator_, X, self._live_shares())[:, self._event_index]
-        return risk, self.loss_.costs(self._recall(call, len(risk), "predict"), len(risk))
+        return risk, self._expected_costs(X, self._recall(call, len(risk), "predict"), len(risk))
 
     @lined_up
     def predict(
@@ -507,7 +512,7 @@ class DecisionRule(CostWrapper):
         fp_cost: ArrayLike = UNCHANGED,
         **loss_params: Any,
     ) -> Array:
-        """Decide on each row. Costs that had one value per row in `fit` must be passed for these rows.
+        """Decide on each row. Costs that had one value per row in `fit` must be passed, unless they were learned.
 
         Parameters
         ----------

@@ -5,7 +5,7 @@
 # %% ../../../nbs/17_models/04_wrappers/04_cost_columns.ipynb #23ae1537
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
@@ -17,9 +17,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import merged_terms
-from ...estimators.view import View, comes_from, is_search
+from ...estimators.view import View, comes_from, is_search, parts
 from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.pricing import Pricing, check_known_beforehand, read_loss
+from ..core.amounts import LearnsAmounts
 from ..core.consumer import CostConsumer, atomic, given
 from ..core.wrapper import TrainingWrapper, fit_clone, takes_costs
 from ...plumbing.arrays import Array, Parameters
@@ -113,7 +114,8 @@ class WithCostColumns(TrainingWrapper):
         The column for each cost or parameter of the loss, such as {"fn_cost": "amount"}: a name for a frame, and a
         position for an array. A price by arm is a dict too, as in {"price": {"call": "call_cost", "text": "rate"}}.
     drop : bool, default=False
-        Whether to hide those columns from the estimator.
+        Whether to hide those columns from the estimator. One whose amount it learns, because it is NaN on the rows
+        that did not pay it, is always hidden, and only `score` needs it.
     %(pos_label)s
 
     Attributes
@@ -136,6 +138,7 @@ class WithCostColumns(TrainingWrapper):
 
     cost_methods: ClassVar[tuple[str, ...]] = ("fit", "score", "predict")
     outermost = True
+    late_columns_: Sequence[Any] = ()  # those that hold learned amounts, which are never features
 
     def __init__(
         self, estimator: Any, columns: Mapping[str, Any], drop: bool = False, *, pos_label: Any = None
@@ -160,14 +163,32 @@ class WithCostColumns(TrainingWrapper):
     def _hidden(self) -> list[Any]:
         """The columns that the estimator does not see."""
         by_arm = [each.values() if isinstance(each, Mapping) else [each] for each in self.columns.values()]
-        return [column for columns in by_arm for column in columns] if self.drop else []
+        return [column for columns in by_arm for column in columns] if self.drop else list(self.late_columns_)
+
+    def _late_columns(self, call: Parameters) -> list[Any]:
+        """The columns whose amounts the estimator has learned, if it is frozen, or will learn from this `call`."""
+        view = View(self.estimator)
+        if not any(isinstance(part, LearnsAmounts) for part in parts(view.step)):
+            return []
+        symbols = self._metric().signature.names
+        if view.is_frozen:
+            late = view.step._learned()
+        else:
+            late = [symbols.get(name) for name, value in call.items() if np.any(pd.isna(value))]
+        return [column for name, column in self.columns.items() if symbols.get(name) in late]
+
+    def _known_columns(self) -> dict[str, Any]:
+        """The `columns` without those of learned amounts, which new rows do not have."""
+        learned = self._learned()
+        symbols = self._metric().signature.names if learned else {}
+        return {name: column for name, column in self.columns.items() if symbols.get(name) not in learned}
 
     def _new_rows(self, X: Any) -> Any:
         view = View(getattr(self, "estimator_", None))
         if is_records(X) and comes_from(view.step, "empulse_nb") and not view.earlier_steps:  # it checks them itself
-            return without_columns(X, self._hidden()) if self.drop else X
+            return without_columns(X, self._hidden()) if self._hidden() else X
         X = from_records(X, self)
-        if not self.drop:
+        if not self._hidden():
             return super()._new_rows(X)
         check_is_fitted(self)
         hidden = self._hidden()  # these may be absent, so only the others are checked
@@ -219,7 +240,8 @@ class WithCostColumns(TrainingWrapper):
         self._check_lined_up(loss_params, X=X, y=y)
         self._read_features(X, reset=True)
         call = self._joined(X, self.columns, loss_params)
-        features = without_columns(X, self._hidden()) if self.drop else X
+        self.late_columns_ = self._late_columns(call)
+        features = without_columns(X, self._hidden()) if self._hidden() else X
         params = call | {"sample_weight": sample_weight, "groups": groups}
         self._keep(fit_clone(self.estimator, features, y, params, self._pos_label()))
         step = View(self.estimator_).step
@@ -227,7 +249,7 @@ class WithCostColumns(TrainingWrapper):
             self.__dict__.pop(name, None)
             if name in vars(step):
                 setattr(self, name, getattr(step, name))
-        deciding = self._for_predict(self.columns) if self.drop else self.columns  # a feature decides too
+        deciding = self._for_predict(self.columns) if self.drop else self._known_columns()  # a feature decides too
         self._refuse_leak({name: call[name] for name in deciding if name in call.keys() - loss_params}, y)
         return self
 
@@ -301,7 +323,23 @@ class WithCostColumns(TrainingWrapper):
         ndarray of shape (n_samples,), or DataFrame of shape (n_samples, n_actions)
             The gain over leaving the row alone, or a policy's table of gains.
         """
-        return self._ask("expected_gain", X, **self._joined(X, self.columns, amounts_from(X, loss_params)))
+        return self._ask("expected_gain", X, **self._joined(X, self._known_columns(), amounts_from(X, loss_params)))
+
+    @available_if(lambda self: self._offers("expected_amounts"))
+    @shared_docs()
+    def expected_amounts(self, X: Any) -> pd.DataFrame:
+        """Give what each row is expected to pay, for the amounts that the estimator has learned.
+
+        Parameters
+        ----------
+        %(X)s
+
+        Returns
+        -------
+        DataFrame of shape (n_samples, n_amounts)
+            The mean of each, if the row has the outcome that pays it.
+        """
+        return self._ask("expected_amounts", X)
 
     @available_if(lambda self: self._offers("effect"))
     def effect(self, X: Any) -> pd.DataFrame:
@@ -324,13 +362,14 @@ class WithCostColumns(TrainingWrapper):
     def _expected_gains(self, X: Any, call: Parameters, loss: Pricing = None) -> Gains:
         rows = self._new_rows(X)
         if loss is None:
-            return expected_gains(self.estimator_, rows, None, self._joined(X, self.columns, call))
+            return expected_gains(self.estimator_, rows, None, self._joined(X, self._known_columns(), call))
         symbols = read_loss(loss).signature.names
-        named = {name: column for name, column in self.columns.items() if name in symbols}
+        named = {name: column for name, column in self._known_columns().items() if name in symbols}
         return expected_gains(self.estimator_, rows, loss, with_columns(X, named, call, symbols))
 
     def _costs_for(self, X: Any, call: Parameters, method: str) -> dict[str, Any]:
-        return View(self.estimator_).step._costs_for(X, self._joined(X, self.columns, call), method)
+        columns = self._known_columns() if method == "predict" else self.columns
+        return View(self.estimator_).step._costs_for(X, self._joined(X, columns, call), method)
 
     @available_if(lambda self: self._offers("_action_margins"))
     def _action_margins(self, X: Any) -> Array:
@@ -338,7 +377,7 @@ class WithCostColumns(TrainingWrapper):
 
     def _additive_terms(self, X: Any, direction: Array) -> Any:
         terms = super()._additive_terms(X, direction)
-        if not self.drop:
+        if not self._hidden():
             return terms
         kept = [j for j, name in enumerate(_names(X)) if name not in self._hidden()]
         return merged_terms(terms, np.array(kept), X.shape[1])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from ...costs.gain import Costs, bayes_threshold
-from ...metrics.pricing import Pricing, check_known_beforehand
+from ...metrics.pricing import Pricing
+from ..core.amounts import HeldOutAmounts, deciding_costs
 from ..core.constructors import with_constructor
 from ..core.guard import Guarded, guard, lead_is_clear
 from .calibrated import RULE_DOCS, DecisionRule
@@ -44,16 +46,20 @@ def bayes_acts(risk: Array, costs: Costs) -> Array:
 
 
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #4fc086d7
-def _guarded_risks(rule: Any, X: Any, loss: Loss, rows: Array, risk: Array) -> Guarded:
+def _guarded_risks(
+    rule: Any, X: Any, loss: Loss, rows: Array, risk: Array, parameters: Parameters, amounts: HeldOutAmounts
+) -> Guarded:
     """The shrinkage under which a rule's Bayes decisions do not lose on `X`. Its held-out `rows` had this `risk`."""
-    leads = len(rows) and lead_is_clear(loss.take(rows), bayes_acts(risk, loss.costs.take(rows)), n_parameters=2)
+    deciding = partial(deciding_costs, rule.loss_, parameters, amounts, loss.costs)
+    leads = len(rows) and lead_is_clear(loss.take(rows), bayes_acts(risk, deciding(rows)), n_parameters=2)
     if leads or rule.calibrator is None or rule.constant_:
         return Guarded(Shrinkage())
     with allow_drift():  # rows of weight zero were not trained on
         proba = rule.estimator_.predict_proba(X)
     event = int(rule.classes_[1] == rule.pos_label_)
     shares = ClassShares(rule.class_shares_, None if rule.decided_for_ is None else np.array(rule.decided_for_))
-    return safe_shrinkage(proba, shares, loss.weighted_gain, lambda each: bayes_acts(each[:, event], loss.costs))
+    costs = deciding(np.arange(len(proba)))
+    return safe_shrinkage(proba, shares, loss.weighted_gain, lambda each: bayes_acts(each[:, event], costs))
 
 
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #f19cf89c
@@ -84,6 +90,7 @@ class CSThresholdClassifier(DecisionRule):
     Attributes
     ----------
     %(estimator_attribute)s
+    %(amounts)s
     decision_ : float or None
         The same as `threshold_`.
     %(classifier_attributes)s
@@ -106,7 +113,9 @@ class CSThresholdClassifier(DecisionRule):
         """The risk from which it acts. None if the costs differ per row, are to come, or give no threshold."""
         return self.decision_
 
-    def _learn_rule(self, X: Any, events: Array, costs: Parameters, params: Parameters) -> None:
+    def _learn_rule(
+        self, X: Any, events: Array, costs: Parameters, params: Parameters, amounts: HeldOutAmounts
+    ) -> None:
         rows, score = self._learn_risks(X, events, params, learns_cut=not self._from_costs())
         if self._from_costs():
             self._check_gives_risks()
@@ -115,7 +124,7 @@ class CSThresholdClassifier(DecisionRule):
         loss = self._bind(events, costs, self._live_weight(events, params["sample_weight"]))
         if self._from_costs():
             self.decision_ = break_even(loss.costs)
-            self._shrinkage, self.fallback_ = _guarded_risks(self, X, loss, rows, score)
+            self._shrinkage, self.fallback_ = _guarded_risks(self, X, loss, rows, score, costs, amounts)
         else:
             learned = float(loss.take(rows).threshold(score))
             with allow_drift():  # rows of weight zero were not trained on
@@ -215,6 +224,7 @@ class CSRateClassifier(DecisionRule):
     Attributes
     ----------
     %(estimator_attribute)s
+    %(amounts)s
     decision_ : float or None
         The same as `rate_`.
     cut_ : float or None
@@ -253,14 +263,16 @@ class CSRateClassifier(DecisionRule):
         """The share of a batch that it acts on. None if the costs are to come, or favour acting at low risk."""
         return self.decision_
 
-    def _learn_rule(self, X: Any, events: Array, costs: Parameters, params: Parameters) -> None:
+    def _learn_rule(
+        self, X: Any, events: Array, costs: Parameters, params: Parameters, amounts: HeldOutAmounts
+    ) -> None:
         self.rate_given_ = self.rate is not None
         self.cut_ = None
         self.risk_quantiles_ = None
         if self.rate is not None:
             check_number(self.rate, "rate", "[0, 1]")
         elif self._from_costs():
-            check_known_beforehand(self.loss_, costs, events)
+            self._check_known(costs, events)
         can_decide = self.rate_given_ or not self._from_costs() or self._has_costs(costs)
         rows, score = self._learn_risks(X, events, params, learns_cut=can_decide)
         weight = self._live_weight(events, params["sample_weight"])
@@ -273,8 +285,10 @@ class CSRateClassifier(DecisionRule):
         if can_decide:
             loss = self._bind(events, costs, weight)
             self._learn_rate(loss, rows, score, X)
-            if self._from_costs() and (self.decision_ is None or self.per_row_params_):  # the Bayes rule will decide
-                self._shrinkage, self.fallback_ = _guarded_risks(self, X, loss, rows, score)
+            if self._from_costs() and (
+                self.decision_ is None or self.per_row_params_ or self.late_params_
+            ):  # the Bayes rule will decide
+                self._shrinkage, self.fallback_ = _guarded_risks(self, X, loss, rows, score, costs, amounts)
 
     def _learn_rate(self, loss: Loss, rows: Array, score: Array, X: Any) -> None:
         cells = loss.costs
@@ -302,7 +316,12 @@ class CSRateClassifier(DecisionRule):
         if self.rate_given_ or not self._from_costs():
             return self._top(self._event_score(self.estimator_, X), self.decision_, self.cut_)
         risk, costs = self._risks_and_costs(X, call)
-        if self.decision_ is None or self.per_row_params_ or self._live_shares() != self.decided_for_:
+        if (
+            self.decision_ is None
+            or self.per_row_params_
+            or self.late_params_
+            or self._live_shares() != self.decided_for_
+        ):
             return bayes_acts(risk, costs)
         before = break_even(self.loss_.costs(self.loss_params_))
         now = break_even(costs)
@@ -314,8 +333,8 @@ class CSRateClassifier(DecisionRule):
         rate = _stretched(_share_above(quantiles, now), _share_above(quantiles, before), self.decision_)
         return self._top(risk, rate, _stretched(now, before, float(np.clip(self.cut_, 0, 1))))
 
-    def _for_predict(self, parameters: Parameters) -> Parameters:
-        return {} if getattr(self, "rate_given_", self.rate is not None) else super()._for_predict(parameters)
+    def _decides_by_costs(self) -> bool:
+        return not getattr(self, "rate_given_", self.rate is not None) and self._from_costs()
 
     def _check_can_change(self, call: Parameters) -> None:
         if not self.rate_given_:
