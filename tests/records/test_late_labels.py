@@ -128,7 +128,6 @@ def test_judging_multiplies_censoring_weights_into_the_callers(judge):
         models.CSLogitClassifier(**COSTS),
         models.CSTreeClassifier(**COSTS, random_state=0),
         models.CSBoostClassifier(**COSTS),
-        models.ScorecardClassifier(**COSTS),
         models.CSThresholdClassifier(LogisticRegression(), **COSTS),
         models.CSRateClassifier(LogisticRegression(), **COSTS),
         models.RobustCSClassifier(models.CSLogitClassifier(**COSTS)),
@@ -208,6 +207,25 @@ def test_a_new_channel_is_priced_rightly():
     assert model.predict_risk(X[~new]).mean() == pytest.approx(risk[~new].mean(), abs=0.02)
     weighted = models.AutoCSClassifier(**COSTS, **LOGIT).fit(X, settle(y)[0], sample_weight=settle(y)[1])
     assert weighted.predict_risk(X[new]).mean() > 0.8  # only its events are settled
+
+
+def test_a_scorecard_prices_a_new_channel_too():
+    X, y, risk, _ = book(10_000, new_channel=True)
+    new = X["new"] == 1
+    own = np.arange(len(X)) % 10 > 0
+    for model in (
+        models.ScorecardClassifier(**COSTS),
+        BayesPolicy(models.ScorecardClassifier(), loss=TABLE, pos_label="default"),
+    ):
+        proba = model.fit(X, y, sample_weight=own).predict_proba(X[new])
+        event = model.classes_.tolist().index(model.pos_label_)
+        assert proba[:, event].mean() == pytest.approx(risk[new].mean(), abs=0.06)
+
+
+def test_weights_warn_of_a_segment_without_mature_rows():
+    X, y, _, _ = book(3000, new_channel=True)
+    with pytest.warns(UserWarning, match="column 'new' is 1.0 has reached the horizon"):
+        models.CSThresholdClassifier(LogisticRegression(), **COSTS).fit(X, y)
 
 
 def test_every_automatic_model_learns_the_same_hazards():

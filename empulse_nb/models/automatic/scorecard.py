@@ -40,7 +40,7 @@ from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
 from ...rows.labels import UnnamedEventError
 from ...rows.values import effective_sample_size
-from ...tables.reader import Table, TableReader
+from ...tables.reader import Table, TableReader, allow_drift
 
 # %% auto #0
 __all__ = ["CardRisks", "ScorecardClassifier"]
@@ -89,12 +89,23 @@ class CardRisks(AutoRiskClassifier):
         event = find_event(classes, self.pos_label)
         if event is None:
             raise UnnamedEventError(f"A scorecard needs to know which of {classes.tolist()} is bad. Pass pos_label.")
-        self._fit_risks(X, 1.0 * (classes[y] == event), classes, event, weight, groups)
+        self._fit_risks(X, 1.0 * (classes[y] == event), classes, event, weight, groups, times)
 
-    def _fit_risks(self, X: Any, target: Array, classes: Array, event: Any, weight: Any, groups: Any) -> Table:
-        """Fit to each row's label as 0 or 1, or its risk of the `event`. Return the table of the rows with weight."""
+    def _fit_risks(
+        self, X: Any, target: Array, classes: Array, event: Any, weight: Any, groups: Any, times: Any = None
+    ) -> Table:
+        """Fit to each row's label as 0 or 1, or its risk of the `event`. Return the table of the rows with weight.
+
+        With the `times` of labels that are not final, it is fitted to the risks of a model of hazards.
+        """
         scale = _read_scale(self.pdo, self.base_score, self.base_odds)
         check_number(self.max_bins, "max_bins", "[3, inf)", integer=True)
+        if times is not None:
+            teacher = AutoRiskClassifier(candidates=["logit", "shallow booster"], monotonic=self.monotonic)
+            teacher._fit(X, target, weight, groups, times=times)
+            with allow_drift():  # rows without weight may be unlike the others
+                target = teacher.predict_risk(X)
+            weight = times.weight
         self.classes_ = classes
         self.pos_label_ = event
         frame, units, target = counted_rows(self._check_columns(X, reset=True), target, weight, groups)
@@ -235,25 +246,29 @@ class ScorecardClassifier(AutoCSClassifier):
         names = ("monotonic", "max_bins", "pdo", "base_score", "base_odds")
         return CardRisks(pos_label=pos_label, **{name: getattr(self, name) for name in names})
 
-    def _learn_card(self, X: Any, target: Array, weight: Array | None, groups: Array | None) -> Table:
+    def _learn_card(
+        self, X: Any, target: Array, weight: Array | None, groups: Array | None, times: Any = None
+    ) -> Table:
         self._live_shares()  # refuses a bad base_rate before the work starts
         self.__dict__.pop("gain_kept_", None)
         risks = self._card_risks(self.pos_label_)
         self.risk_model_ = risks
-        return risks._fit_risks(X, target, self.classes_, self.pos_label_, weight, groups)
+        return risks._fit_risks(X, target, self.classes_, self.pos_label_, weight, groups, times)
 
     def _learn(self, X: Any, loss: Loss, groups: Array | None = None, times: Any = None) -> None:
         if self.monotonic:
             self._check_event_known("monotonic")
         read_classes_to_fit(loss.y, len(loss.y), loss.weight)  # refuses a class without weight
-        table = self._learn_card(X, 1.0 * loss.y, loss.weight, groups)
-        self.risk_model_.ensemble_, self.fallback_ = self._guarded_card(table, loss)
+        table = self._learn_card(X, 1.0 * loss.y, loss.weight, groups, times)
+        self.risk_model_.ensemble_, self.fallback_ = self._guarded_card(table, loss, times)
 
-    def _guarded_card(self, table: Table, loss: Loss) -> Guarded:
-        weight = np.ones(len(loss.y)) if loss.weight is None else loss.weight
-        rows = np.flatnonzero(weight)
+    def _guarded_card(self, table: Table, loss: Loss, times: Any) -> Guarded:
+        weight = np.ones(len(loss.y)) if loss.weight is None else loss.weight.copy()
+        rows = np.flatnonzero(weight if times is None else times.weight)
+        if times is not None:
+            weight[rows] = times.weights_by_risk(self.risk_model_.ensemble_.margins(table)[:, 0], rows)
         shares = self._class_shares()
-        gain = shares.reweight(np.where(loss.y, self._event_index, 1 - self._event_index), loss.weighted_gain)
+        gain = shares.reweight(np.where(loss.y, self._event_index, 1 - self._event_index), loss.gain * weight)
         costs = loss.costs.take(rows)
 
         def decide(card: Card) -> Array:
