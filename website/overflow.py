@@ -3,10 +3,12 @@
 import argparse
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import TimeoutError as BrowserTimeout
 
 from website import ROOT
 from website.stage import reading_path
@@ -72,7 +74,8 @@ def search_faults(tab: Page) -> list[str]:
         tab.goto(f"{HOST}/index.html")
         tab.click("#quarto-search button")
         tab.locator(".aa-Input").fill(query)
-        tab.wait_for_selector(".search-result-link, .quarto-search-no-results:not(.no-query)")
+        with suppress(BrowserTimeout):
+            tab.wait_for_selector(".search-result-link", timeout=10_000)
         links = tab.locator(".search-result-link").evaluate_all("links => links.map(link => link.href)")
         if not any(page in link for link in links[:5]):
             found.append(f"A search for {query!r} does not lead with {page}, but {links[:5]}")

@@ -7,7 +7,7 @@ async function pagesToSearch() {
   return Map.groupBy(sections, (section) => section.href.split("#")[0]);
 }
 
-// A word counts most in a title or a heading, and less with each further mention.
+// A word counts most in a heading, and less with each further mention.
 function weight(section, word) {
   const mentions = section.text.toLowerCase().split(word).length - 1;
   const inHeading = (section.section || section.title).toLowerCase().includes(word);
@@ -18,9 +18,10 @@ function total(values) {
   return values.reduce((sum, value) => sum + value, 0);
 }
 
-// A page scores the product of its words' weights, so that it scores nothing if one is missing.
+// A page scores the product of its words' weights, so that it scores nothing if one is missing. Its title counts most.
 function match(sections, words) {
-  const weights = words.map((word) => total(sections.map((section) => weight(section, word))));
+  const inTitle = (word) => sections[0].title.toLowerCase().includes(word);
+  const weights = words.map((word) => 20 * inTitle(word) + total(sections.map((section) => weight(section, word))));
   const fit = (section) => total(words.map((word) => Math.sqrt(weight(section, word))));
   const best = sections.reduce((first, second) => (fit(second) > fit(first) ? second : first));
   return { best, score: weights.reduce((product, value) => product * value) };
