@@ -45,6 +45,7 @@ from empulse_nb.rows.frames import (
     lined_up_with_times,
     n_rows,
     settle_for,
+    warn_of_young_segments,
 )
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
@@ -235,6 +236,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, LearnsAmounts):
         if times is not None and isinstance(model, AutoRiskClassifier):
             model._fit(X, self.classes_[outcomes], weight, groups, times=times, **others)
         else:
+            warn_of_young_segments(X, None if times is None else times.followed)
             model.fit(X, self.classes_[outcomes], sample_weight=weight, groups=groups, **others)
         self.estimator_ = model
         self.class_shares_ = by_outcome(model.class_shares_[None], model.classes_, self.loss_.outcomes)[0]
@@ -245,6 +247,9 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, LearnsAmounts):
         with allow_drift():
             table = model.reader_.read(X) if self.late_params_ and isinstance(model, AutoRiskClassifier) else X
         amounts = self._learn_amounts(table, outcomes, parameters, weight, groups)
+        if times is not None and isinstance(model, AutoRiskClassifier):
+            with allow_drift():
+                weight = times.weights_by_risk(model.predict_proba(X)[:, 1])
         self._shrinkage, self.fallback_ = self._guard(X, outcomes, weight, parameters, amounts)
         self.shrinkage_ = self._shrinkage.factor
         return self

@@ -200,7 +200,7 @@ def test_missing_labels_name_both_ways_out():
 
 
 def test_a_new_channel_is_priced_rightly():
-    X, y, risk, _ = book(40_000, new_channel=True)
+    X, y, risk, _ = book(30_000, new_channel=True)
     new = X["new"] == 1
     model = models.AutoCSClassifier(**COSTS, **LOGIT).fit(X, y)
     assert model.predict_risk(X[new]).mean() == pytest.approx(risk[new].mean(), abs=0.03)
@@ -226,6 +226,19 @@ def test_weights_warn_of_a_segment_without_mature_rows():
     X, y, _, _ = book(3000, new_channel=True)
     with pytest.warns(UserWarning, match="column 'new' is 1.0 has reached the horizon"):
         models.CSThresholdClassifier(LogisticRegression(), **COSTS).fit(X, y)
+
+
+def test_amounts_known_afterwards_are_learned_beside_hazards():
+    X, y, risk, _ = book(6000)
+    loss = 4 * np.exp(0.5 * X["b"].to_numpy())
+    recorded = np.where(np.isnan(y.time), np.nan, loss)  # also for defaults after the horizon
+    model = models.AutoCSClassifier(fp_cost=1, **LOGIT).fit(X, y, fn_cost=recorded)
+    gain = risk * loss - (1 - risk)
+    assert gain @ model.predict(X) > 0.97 * gain.clip(0).sum()
+    earned = -np.mean(np.where(model.predict(X), 1 - risk, risk * loss))
+    assert model.score(X, y, fn_cost=recorded) == pytest.approx(earned, rel=0.1)
+    table = models.compare([model], X, y, cv=2, fn_cost=recorded, fp_cost=1)
+    assert table.loc["AutoCSClassifier", "profit"] == pytest.approx(earned, rel=0.1)
 
 
 def test_every_automatic_model_learns_the_same_hazards():
@@ -254,7 +267,8 @@ def test_final_labels_give_the_plain_model():
 def test_compare_trains_each_model_in_its_own_way():
     X, y, _, _ = book(3000, new_channel=True)
     entries = {"hazards": models.AutoCSClassifier(**LOGIT), "foreign": LogisticRegression()}
-    table = models.compare(entries, X, y, cv=2, reference=LogisticRegression(), **COSTS)
+    with pytest.warns(UserWarning, match="reached the horizon"):
+        table = models.compare(entries, X, y, cv=2, reference=LogisticRegression(), **COSTS)
     labels, weight = settle(y)
     assert table.loc["nobody", "profit"] == pytest.approx(-4 * np.average(labels, weights=weight))
     assert table.loc["hazards", "profit"] > table.loc["nobody", "profit"]

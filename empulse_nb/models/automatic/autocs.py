@@ -173,7 +173,9 @@ class AutoCSClassifier(LearnsAmounts, CostClassifier):
         )
         self.best_name_ = "blend"
         clearly_saves = self.leaderboard_.loc["blend", "savings_low"] > CLEAR_SAVINGS
-        self._shrinkage, self.fallback_ = Guarded(Shrinkage()) if clearly_saves else self._guard(X, loss, deciding)
+        self._shrinkage, self.fallback_ = (
+            Guarded(Shrinkage()) if clearly_saves else self._guard(X, loss, deciding, times)
+        )
         self.shrinkage_ = self._shrinkage.factor
         self._former_guard = None
 
@@ -186,12 +188,13 @@ class AutoCSClassifier(LearnsAmounts, CostClassifier):
         held_out = self._learn_amounts(table, loss.y, parameters, loss.weight, groups)
         return partial(deciding_costs, self.loss_, parameters, held_out, loss.costs)
 
-    def _guard(self, X: Any, loss: Loss, deciding: Callable[[Array], Costs]) -> Guarded:
+    def _guard(self, X: Any, loss: Loss, deciding: Callable[[Array], Costs], times: Times | None) -> Guarded:
         costs = deciding(np.arange(len(loss.y)))
         with allow_drift():  # rows without weight may be unlike the others
             proba = self.risk_model_.predict_proba(X)
         shares = self._class_shares()
-        gain = shares.reweight(np.where(loss.y, self._event_index, 1 - self._event_index), loss.weighted_gain)
+        gain = loss.weighted_gain if times is None else loss.gain * times.weights_by_risk(proba[:, 1])
+        gain = shares.reweight(np.where(loss.y, self._event_index, 1 - self._event_index), gain)
         return safe_shrinkage(proba, shares, gain, lambda shrunken: costs.acts(shrunken[:, self._event_index]))
 
     @lined_up

@@ -40,6 +40,7 @@ from empulse_nb.rows.frames import (
     n_rows,
     outcome_labels,
     to_pandas,
+    warn_of_young_segments,
 )
 from ...rows.labels import UnnamedEventError, read_classes
 from ...rows.values import as_weights, take_rows
@@ -220,6 +221,7 @@ def compare(
     spelling = (0, 1) if as_follow_up(y) is None else outcome_labels({"loss": loss, "pos_label": pos_label})
     labels, censored = settle(y, sample_weight, spelling)
     times = read_times(y, sample_weight)
+    warn_of_young_segments(X, y)
     y, classes, event = _read_labels(labels, n_rows(X), loss, pos_label, models.values())
     weight = as_weights(sample_weight, len(y))
     censored = as_weights(censored, len(y))
