@@ -14,7 +14,7 @@ def bibliography() -> dict[str, dict[str, str]]:
     text = (NBS / "references.bib").read_text(encoding="utf-8")
     entries = re.findall(r"^@\w+\{(\w+),\n(.*?)^\}", text, re.M | re.S)
     return {
-        key: {name: re.sub(r"[{}\\]", "", value) for name, value in re.findall(r"^ +(\w+) = \{(.*)\},$", body, re.M)}
+        key: {name: re.sub(r"[{}\\]", "", value) for name, value in re.findall(r"^ +(\w+) = \{(.*)\},?$", body, re.M)}
         for key, body in entries
     }
 
