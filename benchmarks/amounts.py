@@ -149,8 +149,9 @@ def measure(book: Book) -> dict[str, float]:
     }
 
 
-def report(seeds: tuple[int, ...] = (0, 1, 2)) -> pd.DataFrame:
+def report(seeds: tuple[int, ...] = (0, 1)) -> pd.DataFrame:
     """The mean of `measure` over the seeds, for each case and over all."""
+    measure(_generated("few events", 0))  # compiles the loops, which would count as time of a fit
     lines = [{"case": name} | measure(book) for seed in seeds for name, book in books(seed)]
     table = pd.DataFrame(lines).groupby("case", sort=False).mean()
     table.loc["mean"] = table.mean()

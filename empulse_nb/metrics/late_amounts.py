@@ -5,6 +5,7 @@
 # %% ../../nbs/11_metrics/09_late_amounts.ipynb #e493ed71
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from .pricing import Pricing, read_loss, table_costs
 from ..plumbing.arrays import Array, Parameters
 
 # %% auto #0
-__all__ = ["paid_under", "find_late", "is_curved", "Amount", "ExpectedAmounts", "costs_on_record"]
+__all__ = ["paid_under", "find_late", "is_curved", "for_expectations", "Amount", "ExpectedAmounts", "costs_on_record"]
 
 
 # %% ../../nbs/11_metrics/09_late_amounts.ipynb #96dd0eff
@@ -57,6 +58,18 @@ def _any_curved(cells: tuple[sp.Expr, ...], names: frozenset[str]) -> bool:
 def is_curved(loss: Pricing, symbols: Collection[str]) -> bool:
     """Whether the expected costs depend on more than the means of these parameters."""
     return any(_any_curved(cells, frozenset(symbols)) for cells in _cells_by_outcome(loss))
+
+
+# %% ../../nbs/11_metrics/09_late_amounts.ipynb #a22565a4
+def for_expectations(loss: Pricing, parameters: Parameters, late: Collection[str], n: int) -> Any:
+    """The loss without its rules, once the other `parameters` of `n` rows have passed them."""
+    loss = read_loss(loss)
+    if not (loss._rules if isinstance(loss, CostTable) else loss.signature._rules):
+        return loss
+    loss.signature.gather({**parameters, **dict.fromkeys(late, np.full(n, np.nan))}, n)
+    loose = copy.deepcopy(loss)
+    (loose if isinstance(loose, CostTable) else loose.signature)._rules = []
+    return loose
 
 
 # %% ../../nbs/11_metrics/09_late_amounts.ipynb #9ef69d74
@@ -115,6 +128,7 @@ class ExpectedAmounts(NamedTuple):
 
     def costs(self, loss: Pricing, parameters: Parameters, n: int) -> TableCosts:
         """The expected cost of each action under each outcome, given the other `parameters` by symbol."""
+        loss = for_expectations(loss, parameters, self.means(), n)
         cells = table_costs(loss, {**parameters, **self.means()}, n).cells
         for k, own in self.amounts.items():
             if own and is_curved(loss, own):

@@ -471,7 +471,10 @@ def _acts(view: View, X: Any, events: Array, event: Any, metric: BaseMetric, par
     except ValueError:
         call = _lacking_costs(model, metric, parameters, events)
         said = model.predict(X, **call)
-    return said == _acting(model, event, model._deciding_costs(X, call, events))
+    deciding = model._deciding_costs(X, call, events)
+    if model.chooses_actions and model._learned():
+        deciding = model._expected_gains(X, call).parameters
+    return said == _acting(model, event, deciding)
 
 
 # %% ../../nbs/11_metrics/02_metric.ipynb #ddb879e8

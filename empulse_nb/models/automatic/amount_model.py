@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
@@ -31,6 +32,7 @@ from ..core.amounts import HeldOutAmounts, LearnsAmounts
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.storage import Stored
 from ...rows.folds import independent_units, read_groups, stratified_folds
+from ...rows.frames import is_frame, n_rows
 from ...rows.values import effective_sample_size, take_rows
 from ...tables.reader import Table, TableReader, allow_drift
 
@@ -350,6 +352,12 @@ def joint_atoms(deviations: list[Array], weight: Array) -> tuple[Array, Array]:
 
 
 # %% ../../../nbs/17_models/07_automatic/08_amount_model.ipynb #a6608a1c
+def _as_rows(X: Any) -> Any:
+    """X itself, or a table of one column if it is a list of documents, which some pipelines take."""
+    is_flat = not is_frame(X) and n_rows(X) > 0 and not sparse.issparse(X) and isinstance(next(iter(X)), str)
+    return np.asarray(X, dtype=object)[:, None] if is_flat else X
+
+
 @dataclass(eq=False)
 class LearnedAmounts(Stored):
     """The models of all late amounts, by the position of the outcome that pays them and by symbol."""
@@ -366,7 +374,7 @@ class LearnedAmounts(Stored):
     def read(self, X: Any) -> Table:
         """The rows as the models read them. The model of the risks checks them for drift."""
         with allow_drift():
-            return X if isinstance(X, Table) else self.reader.read(X)
+            return X if isinstance(X, Table) else self.reader.read(_as_rows(X))
 
     def expect(self, X: Any, symbols: Collection[str]) -> ExpectedAmounts:
         """The distribution of some of the amounts for the rows of `X`."""
@@ -404,8 +412,9 @@ def _note_stakes(learned: LearnedAmounts, loss: Any, parameters: Parameters, tab
     rows = np.linspace(0, len(table.values) - 1, 40).astype(np.intp)
     for k, own in learned.models.items():
         for name, model in own.items():
-            grid = np.sort(model.mean_at(np.linspace(-4, 4, 33)))
-            z = np.linspace(-4, 4, 33)[:: 1 if model.unit > 0 else -1].repeat(len(rows))
+            points = np.linspace(-4, 4, 33) * np.sign(model.unit)  # so that the means rise
+            grid = model.mean_at(points)
+            z = points.repeat(len(rows))
             expected = learned.expect(table.take(rows), learned.symbols).take(np.tile(np.arange(len(rows)), len(grid)))
             spread = np.tile(model.margins(table.take(rows))[1], len(grid))
             expected.amounts[k][name] = model.amount(np.array([z, spread]))
@@ -461,7 +470,7 @@ def learn_amounts(
     outcome = outcome.astype(np.intp)
     weight = np.ones(len(outcome)) if weight is None else weight
     groups = read_groups(groups, len(outcome))
-    table = X if isinstance(X, Table) else TableReader().fit_read(X, groups)
+    table = X if isinstance(X, Table) else TableReader().fit_read(_as_rows(X), groups)
     values = loss.signature.defaults | dict(parameters)
     learned = LearnedAmounts(table.reader, late, {}, {}, effective_sample_size(weight))
     out_of_fold = {}

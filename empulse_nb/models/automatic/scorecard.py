@@ -29,6 +29,7 @@ from empulse_nb.models.automatic.risk_model import (
     find_event,
     read_monotonic,
 )
+from ..core.amounts import AMOUNT_DOCS
 from ..core.classifier import counted_rows, for_classifier
 from ..core.constructors import with_constructor
 from ..core.consumer import atomic
@@ -169,7 +170,7 @@ def _lesson(gains: Gains) -> tuple[Gains, Array]:
 
 
 # %% ../../../nbs/17_models/07_automatic/08_scorecard.ipynb #50537450
-@shared_docs(**AUTO_DOCS)
+@shared_docs(**AUTO_DOCS, **AMOUNT_DOCS)
 @with_constructor
 class ScorecardClassifier(AutoCSClassifier):
     """A card of points for a raw table, whose sum is a calibrated risk, and the Bayes decisions that follow.
@@ -213,6 +214,7 @@ class ScorecardClassifier(AutoCSClassifier):
         "shrinkage" if the points were scaled down, because the decisions lost to one action for all training rows.
     columns_ : DataFrame
         For each column of X: how it was read or why it was left out, its levels, and its share of gaps.
+    %(amounts)s
     %(classifier_attributes)s
 
     Examples
@@ -260,16 +262,17 @@ class ScorecardClassifier(AutoCSClassifier):
             self._check_event_known("monotonic")
         read_classes_to_fit(loss.y, len(loss.y), loss.weight)  # refuses a class without weight
         table = self._learn_card(X, 1.0 * loss.y, loss.weight, groups, times)
-        self.risk_model_.ensemble_, self.fallback_ = self._guarded_card(table, loss, times)
+        deciding = self._learn_costs(X, loss, groups)
+        self.risk_model_.ensemble_, self.fallback_ = self._guarded_card(table, loss, times, deciding)
 
-    def _guarded_card(self, table: Table, loss: Loss, times: Any) -> Guarded:
+    def _guarded_card(self, table: Table, loss: Loss, times: Any, deciding: Any) -> Guarded:
         weight = np.ones(len(loss.y)) if loss.weight is None else loss.weight.copy()
         rows = np.flatnonzero(weight if times is None else times.weight)
         if times is not None:
             weight[rows] = times.weights_by_risk(self.risk_model_.ensemble_.margins(table)[:, 0], rows)
         shares = self._class_shares()
         gain = shares.reweight(np.where(loss.y, self._event_index, 1 - self._event_index), loss.gain * weight)
-        costs = loss.costs.take(rows)
+        costs = deciding(rows)
 
         def decide(card: Card) -> Array:
             return costs.acts(expit(self._at_live_rate(card).margins(table)[:, 0]))
@@ -285,6 +288,8 @@ class ScorecardClassifier(AutoCSClassifier):
         self.loss_ = gains.loss
         self.constant_ = None
         self._remember(gains.parameters)
+        self.late_params_ = []
+        self.amounts_ = None
         self._learn_card(self._read_features(X, reset=True), risk, weight, groups)
         return self
 

@@ -17,7 +17,7 @@ from ...costs.gain import Costs
 from ...estimators.view import View
 from ...inference.expected_gains import Gains, priced_risks
 from ...inference.ledger import gains_terms
-from ...metrics.late_amounts import ExpectedAmounts, find_late
+from ...metrics.late_amounts import ExpectedAmounts, find_late, for_expectations
 from ...metrics.pricing import Pricing, read_loss, table_costs
 from .consumer import CostConsumer, given
 from ...plumbing.arrays import Array, Parameters
@@ -26,7 +26,7 @@ from ...rows.frames import index_of, n_rows
 from ...rows.values import take_rows
 
 # %% auto #0
-__all__ = ["AMOUNT_DOCS", "HeldOutAmounts", "as_costs", "priced", "deciding_costs", "with_amounts", "LearnsAmounts"]
+__all__ = ["AMOUNT_DOCS", "HeldOutAmounts", "as_costs", "priced", "deciding_costs", "LearnsAmounts"]
 
 # %% ../../../nbs/17_models/01_core/06_amounts.ipynb #3523cb1a
 AMOUNT_DOCS = {
@@ -57,9 +57,9 @@ def deciding_costs(loss: Pricing, parameters: Parameters, held_out: HeldOutAmoun
     return paid.take(rows) if amounts is None else as_costs(amounts.costs(loss, take_rows(parameters, rows), len(rows)))
 
 
-def with_amounts(gains: Gains, amounts: ExpectedAmounts | None) -> Gains:
-    """The same gains with each cost at its expectation, if they were made from the means of some `amounts`."""
-    if amounts is None:
+def _with_amounts(gains: Gains, amounts: ExpectedAmounts) -> Gains:
+    """The same gains with each cost at its expectation, where they were made from the means of the `amounts`."""
+    if not len(gains.values):
         return gains
     proba = gains_terms(gains).read_risks(gains.risk, "risk").T
     costs = amounts.costs(gains.loss, gains.parameters, len(proba))
@@ -150,8 +150,10 @@ class LearnsAmounts(CostConsumer):
         loss = read_loss(loss)
         parameters = loss.signature.read(given(call), n_rows(X))
         amounts = self._expect_under(loss, X, parameters)
-        means = {} if amounts is None else amounts.means()
-        return with_amounts(priced_risks(View(self), X, loss, parameters | means), amounts)
+        if amounts is None:
+            return priced_risks(View(self), X, loss, parameters)
+        loss = for_expectations(loss, parameters, amounts.means(), n_rows(X))
+        return _with_amounts(priced_risks(View(self), X, loss, parameters | amounts.means()), amounts)
 
     def expected_amounts(self, X: Any) -> pd.DataFrame:
         """Give what each row is expected to pay, for the amounts that `fit` had only on the rows that paid them.

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import expit, ndtr
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -15,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from empulse_nb.actions import BayesPolicy, CostTable
 from empulse_nb.decisions import allocate, expected_gain, forecast, target_list
-from empulse_nb.metrics import CostMatrix, expected_cost_loss
+from empulse_nb.metrics import Cost, CostMatrix, Metric, expected_cost_loss
 from empulse_nb.models import (
     AutoCSClassifier,
     AutoRiskClassifier,
@@ -23,6 +24,7 @@ from empulse_nb.models import (
     CSRateClassifier,
     CSThresholdClassifier,
     CSTreeClassifier,
+    ScorecardClassifier,
     WithCostColumns,
     compare,
     distil,
@@ -282,3 +284,31 @@ def test_a_leak_and_a_stray_gap_are_told_the_way():
         MAKERS["auto"]().fit(X, GAVE, gift=np.nan_to_num(GIFT))
     with pytest.raises(ValueError, match="gift is missing at position"):
         MAKERS["auto"]().fit(NEW, NEW_GAVE, gift=np.where(np.arange(len(NEW)) == NEW_GAVE.argmin(), np.nan, MEAN))
+
+
+def test_a_scorecard_learns_its_amount_too():
+    assert share_of_best(ScorecardClassifier(loss=MAILING).fit(X, GAVE, gift=GIFT).predict(NEW)) > 0.95
+
+
+@pytest.mark.parametrize("name", ["threshold", "policy"])
+def test_a_rule_of_the_costs_binds_records_and_not_expectations(name):
+    loss = CostMatrix().add_tp_benefit("gift").add_fp_cost("waste")
+    loss.constrain(lambda p: p["gift"] <= p["waste"], message="too large")
+    fitted = MAKERS[name](loss).fit(X, GAVE, gift=GIFT, waste=np.nanmax(GIFT))
+    assert forecast(fitted, NEW, waste=20).estimate > 0 and fitted.predict(NEW, waste=20).any()
+    with pytest.raises(ValueError, match="too large"):
+        fitted.score(NEW, NEW_GAVE, gift=NEW_GIFT, waste=20)
+
+
+def test_a_scorer_reads_the_named_actions_of_a_policy():
+    table = CostTable({"skip": {False: 0, True: 0}, "mail": {False: STAMP, True: f"{STAMP} - gift"}})
+    policy = BayesPolicy(LogisticRegression(), loss=table).fit(X, GAVE, gift=GIFT)
+    found = Metric(MAILING, Cost()).scorer()(policy, NEW, NEW_GAVE, gift=NEW_GIFT)
+    assert found == pytest.approx(profit(policy.predict(NEW) == "mail"))
+
+
+def test_a_list_of_documents_is_one_column():
+    documents = np.where(X.rich > 0, "large house", "small flat").tolist()
+    fitted = CSThresholdClassifier(make_pipeline(CountVectorizer(), LogisticRegression()), fp_cost=STAMP)
+    found = fitted.fit(documents, GAVE, fn_cost=GIFT).expected_amounts(["large house"]).fn_cost[0]
+    assert found == pytest.approx(np.nanmean(GIFT[X.rich > 0]), rel=0.05)
