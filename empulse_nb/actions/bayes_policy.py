@@ -21,6 +21,7 @@ from ..costs.table_input import label_array, positions
 from ..estimators.contributions import additive_terms
 from ..estimators.copies import HoldsEstimator
 from ..inference.expected_gains import Gains
+from ..metrics.late_amounts import for_expectations
 from ..metrics.metric import BaseMetric
 from ..metrics.pricing import Pricing, as_table, table_costs
 from ..models.automatic.autocs import SHRINKAGE_DOCS
@@ -296,9 +297,12 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, LearnsAmounts):
         if not any(np.any(cost) for outcome in costs.cells for cost in outcome):
             raise ValueError("No costs were given: every cell is zero. Pass the parameters of loss.")
         risk = pd.DataFrame(proba, columns=self.loss_.outcomes, copy=False)
-        parameters |= {} if amounts is None else amounts.means()
+        table = self.loss_
+        if amounts is not None:
+            table = for_expectations(table, parameters, amounts.means(), len(proba))
+            parameters |= amounts.means()
         values = as_gains(costs.expected(proba))
-        return Gains(values, self.loss_.actions, self.loss_, parameters, risk, self.pos_label_, amounts=amounts)
+        return Gains(values, table.actions, table, parameters, risk, self.pos_label_, amounts=amounts)
 
     def _additive_terms(self, X: Any, direction: Array) -> Any:
         within = direction[positions(self.estimator_.classes_, self.loss_.outcomes, "estimator")]
