@@ -8,5 +8,10 @@ __all__ = []
 # %% ../../nbs/23_deploy/00_deploy.ipynb #4b878ca2
 from ..plumbing.docstrings import public_names
 
+# %% ../../nbs/23_deploy/00_deploy.ipynb #8391bdda
+from .page import Report, report
+
+__all__ += ["Report", "report"]
+
 # %% ../../nbs/23_deploy/00_deploy.ipynb #16a9beba
 __dir__ = public_names(__name__)

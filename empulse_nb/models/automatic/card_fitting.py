@@ -5,7 +5,6 @@
 # %% ../../../nbs/17_models/07_automatic/07_card_fitting.ipynb #994172d4
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ __all__ = [
     "by_column",
     "steps",
     "smooth_basis",
+    "Point",
     "Regression",
     "fit_smooth",
     "Rows",
@@ -42,10 +42,10 @@ __all__ = [
 def indicators(table: Table, bins: list[Bins]) -> sparse.csr_array:
     """A column of ones, and then a column for each bin."""
     starts = np.cumsum([1, *map(len, bins)])
-    found = np.zeros((len(table.values), len(bins) + 1), dtype=np.int32)
+    found = np.zeros((len(table.values), len(bins) + 1), dtype=np.int32, order="F")
     for j, each in enumerate(bins):
         found[:, j + 1] = starts[j] + each.find(table.values[:, each.column])
-    row_starts = np.arange(0, found.size + 1, found.shape[1])
+    row_starts = np.arange(0, found.size + 1, found.shape[1], dtype=np.min_scalar_type(-found.size - 1))
     return sparse.csr_array((np.ones(found.size), found.ravel(), row_starts), shape=(len(found), starts[-1]))
 
 
@@ -75,6 +75,14 @@ def smooth_basis(bins: Bins, counts: Array) -> Array:
 
 
 # %% ../../../nbs/17_models/07_automatic/07_card_fitting.ipynb #7b807507
+class Point(NamedTuple):
+    """Coefficients, with each row's log-odds and the total log loss."""
+
+    w: Array
+    log_odds: Array
+    loss: float
+
+
 class Regression(NamedTuple):
     """A logistic regression whose log-odds are `design @ basis @ w`. A target may be a probability."""
 
@@ -83,39 +91,45 @@ class Regression(NamedTuple):
     target: Array
     weight: Array
 
-    def log_odds(self, w: Array) -> Array:
-        return self.design @ (self.basis @ w)
+    def at(self, w: Array) -> Point:
+        log_odds = self.design @ (self.basis @ w)
+        return Point(w, log_odds, float(self.weight @ log_losses(log_odds[:, None], self.target[:, None])))
 
-    def loss(self, w: Array) -> float:
-        return float(self.weight @ log_losses(self.log_odds(w)[:, None], self.target[:, None]))
+    def normal_equations(self, log_odds: Array) -> tuple[Array, Array]:
+        """The Hessian and the moment of the loss's quadratic approximation around these log-odds."""
+        from empulse_nb.models.automatic.pairs import pair_totals
 
-    def derivatives(self, w: Array) -> tuple[Array, Array]:
-        """The gradient and the Hessian of the loss."""
-        p = expit(self.log_odds(w))
-        gradient = self.basis.T @ (self.design.T @ (self.weight * (p - self.target)))
-        by_pair_of_bins = (self.design.T @ (sparse.diags_array(self.weight * p * (1 - p)) @ self.design)).toarray()
-        return gradient, self.basis.T @ (self.basis.T @ by_pair_of_bins).T
+        p = expit(log_odds)
+        curvature = self.weight * p * (1 - p)
+        moment = self.basis.T @ (self.design.T @ (curvature * log_odds - self.weight * (p - self.target)))
+        by_pair = pair_totals(self.design.indices.reshape(len(p), -1), curvature, self.basis.shape[0])
+        return self.basis.T @ (self.basis.T @ by_pair).T, moment
 
+    def damped(self, start: Point, w: Array, penalty: Array) -> Point:
+        """The point `w`, moved halfway back to the `start` until its penalised loss is no higher."""
+        for _ in range(20):
+            point = self.at(w)
+            if point.loss + penalty @ w**2 / 2 <= start.loss + penalty @ start.w**2 / 2:
+                return point
+            w = (start.w + w) / 2
+        return start
 
-def _damped(objective: Callable[[Array], float], w: Array, proposal: Array) -> Array:
-    """The `proposal`, moved halfway back to `w` until it is no worse."""
-    before = objective(w)
-    for _ in range(20):
-        if objective(proposal) <= before:
-            return proposal
-        proposal = (w + proposal) / 2
-    return w
+    def flat(self) -> Point:
+        """The point at which all rows have the mean risk. The first coefficient is the intercept."""
+        w = np.zeros(self.basis.shape[1])
+        w[0] = logit(np.average(self.target, weights=self.weight).clip(1e-9, 1 - 1e-9))
+        return self.at(w)
 
 
 # %% ../../../nbs/17_models/07_automatic/07_card_fitting.ipynb #c909ede0
-_BORROWED = 5  # coefficients. From 2 to 6 did equally well on real tables, and pooling outright did worse
-_FIRST_VARIANCE = 0.3
+_BORROWED = 10  # coefficients. From 2 to 10 did about equally well on real tables
+_FIRST_VARIANCE = 1.0
 _N_STEPS = 8
 
 
-def _updated_variances(w: Array, covariance: Array, variance: Array, owner: Array) -> Array:
+def _updated_variances(w: Array, posterior: Array, variance: Array, owner: Array) -> Array:
     """A prior variance for each coefficient. `owner` numbers their columns; the intercept, with 0, keeps its own."""
-    settled = np.bincount(owner, 1 - covariance.diagonal() / variance)[1:].clip(0)
+    settled = np.bincount(owner, 1 - posterior / variance)[1:].clip(0)
     squares = np.bincount(owner, w**2)[1:]
     pooled = squares.sum() / max(settled.sum(), 1e-9)
     by_owner = (squares + _BORROWED * pooled) / (settled + _BORROWED)
@@ -128,18 +142,15 @@ def fit_smooth(design: sparse.csr_array, bins: list[Bins], target: Array, weight
     problem = Regression(design, sparse.csr_array(sparse.block_diag(blocks)), target, weight)
     owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
     variance = np.where(owner == 0, 1e4, _FIRST_VARIANCE)
-    w = np.where(owner == 0, logit(np.average(target, weights=weight).clip(1e-9, 1 - 1e-9)), 0.0)
-
-    def objective(w: Array) -> float:
-        return problem.loss(w) + float(np.sum(w**2 / variance)) / 2
-
+    point = problem.flat()
     for step in range(_N_STEPS):
-        gradient, hessian = problem.derivatives(w)
-        covariance = linalg.inv(hessian + np.diag(1 / variance), check_finite=False)
-        w = _damped(objective, w, covariance @ (hessian @ w - gradient))
+        hessian, moment = problem.normal_equations(point.log_odds)
+        root = linalg.cholesky(hessian + np.diag(1 / variance), check_finite=False)
+        point = problem.damped(point, linalg.cho_solve((root, False), moment, check_finite=False), 1 / variance)
         if 0 < step < _N_STEPS - 1:
-            variance = _updated_variances(w, covariance, variance, owner)
-    return problem.basis @ w
+            inverse_root, _ = linalg.lapack.dtrtri(root)
+            variance = _updated_variances(point.w, np.sum(inverse_root**2, axis=1), variance, owner)
+    return problem.basis @ point.w
 
 
 # %% ../../../nbs/17_models/07_automatic/07_card_fitting.ipynb #4d2eaeb6
@@ -190,7 +201,7 @@ def merge_neighbours(effect: Array, hessian: Array, most: int, tolerance: float)
 
 
 _NEGLIGIBLE = 1e-4  # a rise in the loss, as a share of the total Hessian; ten times as much lost money on real tables
-_UNSUPPORTED = 0.1  # a rise in the loss for which the labels cannot tell two bins apart
+_UNSUPPORTED = 0.02  # a rise in the loss for which the labels cannot tell two bins apart
 
 
 def _coarse_bins(bins: Bins, effect: Array, hessian: Array, direction: int, max_bins: int) -> Bins:
@@ -224,22 +235,22 @@ def _newton_point(hessian: Array, moment: Array, signs: Array) -> Array:
     return lsq_linear(root, scaled, bounds, method="bvls").x.clip(*bounds)
 
 
-def fit_steps(design: sparse.csr_array, bins: list[Bins], risk: Array, weight: Array, directions: Array) -> Array:
-    """The intercept and the effect of each bin that come closest to each row's `risk`."""
+def fit_steps(design: sparse.csr_array, bins: list[Bins], log_odds: Array, weight: Array, directions: Array) -> Array:
+    """The intercept and the effect of each bin that come closest to each row's `log_odds`."""
     basis = sparse.csr_array(sparse.block_diag([np.ones((1, 1)), *map(_step_basis, bins)]))
-    problem = Regression(design, basis, risk, weight)
+    problem = Regression(design, basis, expit(log_odds), weight)
     signs = np.hstack([0, *([direction] * (len(each) - 2) + [0] for each, direction in zip(bins, directions))])
     penalty = np.append(1e-9, np.full(len(signs) - 1, _TOKEN_PENALTY))
-    w = np.zeros(len(signs))
-    w[0] = logit(np.average(risk, weights=weight))
-    for _ in range(25):
-        gradient, hessian = problem.derivatives(w)
-        proposal = _newton_point(hessian + np.diag(penalty), hessian @ w - gradient, signs)
-        has_converged = np.abs(proposal - w).max() < 0.02  # and the error after this step is about its square
-        w = _damped(lambda w: problem.loss(w) + penalty @ w**2 / 2, w, proposal)
-        if has_converged:
+    point = problem.flat()
+    around = log_odds
+    for step in range(25):
+        hessian, moment = problem.normal_equations(around)
+        previous = point
+        point = problem.damped(point, _newton_point(hessian + np.diag(penalty), moment, signs), penalty)
+        around = point.log_odds
+        if previous.loss - point.loss < 1e-3 * point.loss and step:
             break
-    return basis @ w
+    return basis @ point.w
 
 
 # %% ../../../nbs/17_models/07_automatic/07_card_fitting.ipynb #9292a637
@@ -286,17 +297,19 @@ def _all_fine_bins(table: Table, frame: pd.DataFrame) -> list[Bins]:
 
 def fit_card(table: Table, frame: pd.DataFrame, rows: Rows, directions: Array, max_bins: int, scale: Scale) -> Card:
     """The card for a `table` that was read from `frame`, with a direction for each of the table's columns."""
+    table = table._replace(values=np.asfortranarray(table.values))  # it is read column by column
     fine = _all_fine_bins(table, frame)
     design = indicators(table, fine)
     evidence = rows.evidence / design_effect(design, rows)
     smooth = fit_smooth(design, fine, rows.target, evidence)
-    risk = expit(design @ smooth)
+    log_odds = design @ smooth
+    risk = expit(log_odds)
     hessians = by_column(design.T @ (evidence * risk * (1 - risk)), fine)
     columns = zip(fine, by_column(smooth, fine), hessians, directions)
     coarse = [_coarse_bins(bins, effect, hessian, direction, max_bins) for bins, effect, hessian, direction in columns]
 
     design = indicators(table, coarse)
-    effects = by_column(fit_steps(design, coarse, risk, evidence, directions), coarse)
+    effects = by_column(fit_steps(design, coarse, log_odds, evidence, directions), coarse)
     shares = by_column(design.T @ rows.weight / rows.weight.sum(), coarse)
     card = Card(scale, 0.0, [], [], [])
     for bins, effect, share in zip(coarse, effects, shares):
