@@ -36,7 +36,8 @@ __all__ = [
 def _refuse_as_label(*_: Any) -> NoReturn:
     raise ValueError(
         "y comes from follow_up, so some of its labels are not final, and this call takes plain labels only. Use a "
-        "model or metric of empulse_nb that takes sample_weight. CSThresholdClassifier can hold any other classifier."
+        "model or metric of empulse_nb that takes sample_weight. CSThresholdClassifier can hold any other classifier. "
+        "To split, leave out stratify, and use KFold(shuffle=True) for StratifiedKFold."
     )
 
 
@@ -142,6 +143,11 @@ class FollowUp(ExtensionArray):
     @property
     def nbytes(self) -> int:
         return self.time.nbytes + self.watched.nbytes
+
+    def equals(self, other: Any) -> bool:
+        if not isinstance(other, FollowUp) or self.horizon != other.horizon:
+            return False
+        return np.array_equal([self.time, self.watched], [other.time, other.watched], equal_nan=True)
 
     def copy(self) -> FollowUp:
         return FollowUp(self.time.copy(), self.watched.copy(), self.horizon)

@@ -20,6 +20,7 @@ from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import check_choice, suggest, warn
 from ..plumbing.sklearn_private import safe_indexing
 from .censoring import as_follow_up, settle
+from .labels import UnnamedEventError
 from .values import as_floats
 
 # %% auto #0
@@ -177,7 +178,10 @@ def outcome_labels(arguments: Parameters) -> list[Any]:
         if hasattr(type(table), "event_index") and set(table.outcomes) != {0, 1}:
             if len(table.outcomes) != 2:
                 raise ValueError(f"y from follow_up has two outcomes, and loss has {table.outcomes}. Pass two.")
-            event = table.event_index(pos_label)
+            try:
+                event = table.event_index(pos_label)
+            except UnnamedEventError as error:
+                raise UnnamedEventError(f"{error} Or name the outcomes 0 and 1, as follow_up does.") from None
             return [table.outcomes[1 - event], table.outcomes[event]]
     model = arguments.get("estimator")
     classes = np.asarray(getattr(model, "classes_", ())).tolist()

@@ -176,7 +176,7 @@ def test_it_survives_splits_searches_and_pickling(hold):
 def test_a_column_of_a_frame_keeps_its_rows():
     frame = X.assign(y=Y).sample(frac=1, random_state=0)
     joined = pd.concat([frame.query("a > 0"), frame[frame["a"] <= 0]]).sort_index()
-    assert np.array_equal(joined["y"].array.watched, Y.watched)
+    assert joined.equals(X.assign(y=Y))
     assert frame["y"].where(frame["a"] > 0).isna().equals(frame["a"] <= 0)
     with pytest.raises(ValueError, match="another order"):
         models.CSLogitClassifier(**COSTS).fit(X, frame["y"])
@@ -244,6 +244,7 @@ def test_amounts_known_afterwards_are_learned_beside_hazards():
 def test_every_automatic_model_learns_the_same_hazards():
     auto = models.AutoRiskClassifier(**LOGIT, monotonic={"a": 1})
     risk = pickle.loads(pickle.dumps(clone(auto).fit(X, Y))).predict_risk(X)
+    assert clone(auto).fit(X, Y).score(X, Y) == pytest.approx(np.average((risk > 0.5) == LABELS, weights=WEIGHT))
     opposite = clone(auto).set_params(pos_label=0, monotonic={"a": -1}).fit(X, Y)
     assert 1 - opposite.predict_risk(X) == pytest.approx(risk, abs=0.03)
     policy = BayesPolicy(auto, loss=TABLE, pos_label="default").fit(X, Y)
@@ -256,6 +257,13 @@ def test_every_automatic_model_learns_the_same_hazards():
     )
     assert wrapped.fit(X.assign(loss=4.0), Y).predict_risk(X.assign(loss=4.0)) == pytest.approx(risk)
     assert len(models.explain(policy, X[:3], background=X[:20])) == 3
+
+
+def test_compare_takes_a_table_with_named_outcomes():
+    policy = BayesPolicy(models.AutoRiskClassifier(**LOGIT))
+    named = models.compare([policy], X, Y, loss=TABLE, pos_label="default", cv=2)
+    assert named.loc["always lend", "profit"] == pytest.approx(-4 * np.average(LABELS, weights=WEIGHT))
+    assert named.loc["BayesPolicy", "profit"] > named.loc["always lend", "profit"]
 
 
 def test_final_labels_give_the_plain_model():

@@ -47,7 +47,7 @@ from ...plumbing.docstrings import shared_docs
 from ...plumbing.storage import Stored
 from ...rows.censoring import FollowUp, Times, read_times, settle
 from ...rows.folds import Fold, independent_units, make_folds, read_groups, stratified_folds
-from ...rows.frames import lined_up_with_times
+from ...rows.frames import lined_up, lined_up_with_times
 from ...rows.labels import UnnamedEventError, default_event
 from ...rows.values import effective_sample_size
 from ...tables.reader import Table, TableReader, checked_table
@@ -613,6 +613,24 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    @lined_up
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Give the accuracy of `predict`.
+
+        Parameters
+        ----------
+        %(X)s
+        y : array-like of shape (n_samples,)
+            The class of each row, or the result of `records.follow_up`.
+        %(sample_weight)s
+
+        Returns
+        -------
+        float
+            The weighted share of rows whose class is the likeliest one.
+        """
+        return float(super().score(X, y, sample_weight))
 
     @property
     def columns_(self) -> pd.DataFrame:

@@ -48,7 +48,7 @@ from ...tables.encoders import reads_its_table
 from ...tables.identifiers import find_identifiers
 
 # %% auto #0
-__all__ = ["REFERENCE", "learns_hazards", "compare"]
+__all__ = ["REFERENCE", "compare"]
 
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #342911be
 REFERENCE = "calibrated Bayes rule"
@@ -89,9 +89,11 @@ def _money_table(
 
 
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #93661e24
-def learns_hazards(model: Any) -> bool:
-    """Whether the part of `model` that is trained makes use of when events came."""
-    return getattr(View(model).trained_step, "learns_hazards", False) and not View(model).samplers
+def _learns_hazards(model: Any, classes: Array) -> bool:
+    """Whether the part of `model` that is trained makes use of when events came, and would know these `classes`."""
+    step = View(model).trained_step
+    knows_classes = classes.tolist() == [0, 1] or getattr(step, "chooses_actions", False)
+    return getattr(step, "learns_hazards", False) and knows_classes and not View(model).samplers
 
 
 def _without_late_amounts(X: Any, prices: Prices) -> Any:
@@ -253,7 +255,7 @@ def compare(
     entries.append(enter(REFERENCE, _reference(reference, prices, random_state), prices, None, gives_risks=True))
     seconds = dict.fromkeys(preferences, 0.0)
     for entry in entries:
-        takes_times = times is not None and entry.target is None and learns_hazards(entry.model)
+        takes_times = times is not None and entry.target is None and _learns_hazards(entry.model, classes)
         keywords = {**entry.keywords, "sample_weight": weight if takes_times else censored, "groups": units}
         target = times.followed if times is not None and takes_times else entry.target
         ask = partial(held_out_preferences, entry, X, prices, limits.apply_to_any, random_state)
