@@ -828,6 +828,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                'empulse_nb/deploy/review.py'),
                                           'empulse_nb.deploy.review.Review.__post_init__': ( '23_deploy/review.html#review.__post_init__',
                                                                                              'empulse_nb/deploy/review.py'),
+                                          'empulse_nb.deploy.review.Review._forecast': ( '23_deploy/review.html#review._forecast',
+                                                                                         'empulse_nb/deploy/review.py'),
                                           'empulse_nb.deploy.review.Review._forecast_ends': ( '23_deploy/review.html#review._forecast_ends',
                                                                                               'empulse_nb/deploy/review.py'),
                                           'empulse_nb.deploy.review.Review._resamples': ( '23_deploy/review.html#review._resamples',

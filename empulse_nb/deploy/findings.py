@@ -279,7 +279,8 @@ def _as_groups(values: Any, n: int) -> pd.Series:
     column = pd.Series(values.array if isinstance(values, pd.Series) else checked)  # a category keeps its order
     if column.dtype.kind == "f" and column.nunique() > 20 and (column.dropna() % 1).any():
         numbers = column.to_numpy(float, na_value=np.nan)
-        bins = Bins("", 0, round_edges(np.where(np.isfinite(numbers), numbers, np.nan), 5))
+        known = numbers[np.isfinite(numbers)]
+        bins = Bins("", 0, np.array([edge for edge in round_edges(known, 5) if 0.1 < np.mean(known < edge) < 0.9]))
         return pd.Series(pd.Categorical.from_codes(bins.find(numbers), [row["bin"] for row in bins.describe()]))
     return column
 

@@ -91,16 +91,24 @@ class Review:
         except ValueError:  # an arm has too few of these rows
             return None
 
-    def _forecast_ends(self, plan: Array, rival: Array) -> tuple[float, float]:
-        """`forecast` measures against the idle action, so one of the plans must be that."""
-        is_idle = [bool((each == self.idle).all()) for each in (plan, rival)]
-        if self.gains is None or not any(is_idle):
-            return np.nan, np.nan
-        acts = np.array(self.actions, dtype=object)[rival if is_idle[0] else plan].tolist()
+    def _forecast(self, plan: Array) -> Array:
+        """The forecast gain per case over the idle action, and its two ends."""
+        if (plan == self.idle).all():
+            return np.zeros(3)
+        acts = np.array(self.actions, dtype=object)[plan].tolist()
         options: dict[str, Any] = {"confidence": self.confidence, "sample_weight": self.cases, "groups": self.groups}
-        _, low, high = np.array(forecast(self.model, self.X, acts, loss=self.loss, **options, **self.call))
-        size = self.cases.sum()
-        return (-high / size, -low / size) if is_idle[0] else (low / size, high / size)
+        return np.array(forecast(self.model, self.X, acts, loss=self.loss, **options, **self.call)) / self.cases.sum()
+
+    def _forecast_ends(self, plan: Array, rival: Array) -> tuple[float, float]:
+        """Rows on which only one of the plans acts are independent, so their forecasts' margins add as squares."""
+        differs = plan != rival
+        if self.gains is None or (differs & (plan != self.idle) & (rival != self.idle)).any():
+            return np.nan, np.nan
+        won, won_low, won_high = self._forecast(np.where(differs, plan, self.idle))
+        lost, lost_low, lost_high = self._forecast(np.where(differs, rival, self.idle))
+        below = np.hypot(won - won_low, lost_high - lost)
+        above = np.hypot(won_high - won, lost - lost_low)
+        return float(won - lost - below), float(won - lost + above)
 
 
 # %% ../../nbs/23_deploy/08_review.ipynb #3c6510e0
@@ -153,7 +161,7 @@ def _terms_of(review: Review, costs: Parameters, event: Any, has_labels: bool) -
     if review.loss is not None or not hasattr(view.step, "loss_params_"):
         return None if review.loss is None and not costs else read_terms(review.loss, costs, event)
     try:
-        parameters = view.step._costs_for(view.table(review.X), costs, "report")
+        parameters = view.step._costs_for(view.table(review.X), costs, "report" if has_labels else "expected_gain")
     except ValueError:
         if has_labels or costs:
             raise

@@ -45,6 +45,7 @@ NAMED = {"pos_label": "churn"}
 WITH_RISKS = {
     "rule": lambda loss: models.CSThresholdClassifier(LogisticRegression(), loss=loss, **NAMED),
     "auto": lambda loss: models.AutoCSClassifier(candidates=["logit"], cv=2, loss=loss, **NAMED),
+    "scorecard": lambda loss: models.ScorecardClassifier(loss=loss, **NAMED),
     "robust rule": lambda loss: models.RobustCSClassifier(WITH_RISKS["rule"](loss), outlier_threshold=50),
     "policy": lambda loss: BayesPolicy(LogisticRegression(), cv=2, loss=loss, **NAMED),
 }

@@ -63,6 +63,7 @@ READ_TABLES = {
     "bagging": lambda: models.CSBaggingClassifier(n_estimators=4, **SEEDED),
     "proftree": lambda: models.ProfTreeClassifier(max_iter=20, population_size=20, **SEEDED),
     "auto": auto,
+    "scorecard": lambda: models.ScorecardClassifier(**COSTS),
     "risk": risk_model,
     "bayes": lambda: actions.BayesPolicy(risk_model(), loss=MATRIX),
     "tree policy": lambda: actions.TreePolicy(2),

@@ -38,6 +38,7 @@ ENCODED = make_pipeline(make_column_transformer((OneHotEncoder(), ["branch"])), 
 MODELS = {
     "AutoCS": models.AutoCSClassifier(**AUTO, **COSTS),
     "AutoRisk": models.AutoRiskClassifier(**AUTO),
+    "Scorecard": models.ScorecardClassifier(**COSTS),
     "CSTree": models.CSTreeClassifier(random_state=0, **COSTS),
     "CSForest": models.CSForestClassifier(5, random_state=0, **COSTS),
     "CSBoost": models.CSBoostClassifier(XGBClassifier(n_estimators=10, n_jobs=1), **COSTS),
