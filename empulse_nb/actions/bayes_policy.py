@@ -15,11 +15,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..costs.cost_form import best_action_form
 from ..costs.cost_matrix import CostMatrix
 from ..costs.cost_table import CostTable, as_gains, best_actions
 from ..costs.table_input import label_array, positions
 from ..estimators.contributions import additive_terms
 from ..estimators.copies import HoldsEstimator
+from ..estimators.form import Form, Term, form_of, total
 from ..inference.expected_gains import Gains
 from ..metrics.late_amounts import for_expectations
 from ..metrics.metric import BaseMetric
@@ -51,6 +53,7 @@ from empulse_nb.rows.frames import (
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
 from ..tables.reader import TableReader, allow_drift, check_columns
+from ..tables.table_form import Inputs
 
 # %% auto #0
 __all__ = ["by_outcome", "BayesPolicy"]
@@ -402,6 +405,18 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, LearnsAmounts):
     def columns_(self) -> pd.DataFrame:
         """How the automatic risk model read each column of X."""
         return self.estimator_.columns_
+
+    def _proba_form(self, inputs: Inputs) -> list[Term]:
+        own = dict(zip(self.estimator_.classes_.tolist(), form_of(self.estimator_, "_proba_form", inputs)))
+        proba = [own.get(outcome, 0.0) for outcome in self.loss_.outcomes]
+        return self._shrinkage.after_shift_form(proba, ClassShares(self.class_shares_, self._live_shares()))
+
+    def _as_form(self, inputs: Inputs, costs: Parameters) -> Form:
+        proba = self._proba_form(inputs)
+        by_action = zip(*self._cells_form(inputs, costs))
+        expected = [total([share * cost for share, cost in zip(proba, cells)]) for cells in by_action]
+        gains = {action: expected[0] - cost for action, cost in zip(self.loss_.actions, expected)}
+        return best_action_form(gains, risk=dict(zip(self.loss_.outcomes, proba)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

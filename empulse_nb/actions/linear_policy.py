@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .learned import POLICY_DOCS, Cases, LearnedPolicy
 from ..costs.cost_table import best_actions
+from ..estimators.form import Form, dense, first_largest
 from ..inference.expected_gains import Gains
 from ..models.core.guard import Guarded, guard, loses_when_held_out
 from ..models.linear.logit import CSLogitClassifier
@@ -23,6 +24,7 @@ from ..optimizers.descent import descend
 from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
+from ..tables.table_form import Inputs, encoded_form
 
 # %% auto #0
 __all__ = ["SoftmaxRegret", "SoftmaxSurrogate", "choose", "linear_weights", "loses_on_new_cases", "LinearPolicy"]
@@ -198,3 +200,8 @@ class LinearPolicy(LearnedPolicy):
         check_is_fitted(self)
         table = np.vstack([self.intercept_, self.coef_.T])
         return pd.DataFrame(table, index=["intercept", *self.get_feature_names_out()], columns=self.actions_)
+
+    def _as_form(self, inputs: Inputs, costs: Any) -> Form:
+        margins = dense(encoded_form(self.encoder_, inputs), self.coef_.T, self.intercept_)
+        actions = self.actions_.tolist()
+        return Form(first_largest(margins), actions, {"margin": dict(zip(actions, margins))})

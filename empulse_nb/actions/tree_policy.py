@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .learned import POLICY_DOCS, Cases, LearnedPolicy
 from ..costs.cost_table import best_actions
+from ..estimators.form import Form, tree_sum
 from ..models.core.guard import Guarded
 from ..models.trees.bins import MISSING, bin_features
 from ..models.trees.cstree import read_size
@@ -32,6 +33,7 @@ from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
 from ..rows.folds import stratified_folds
+from ..tables.table_form import Inputs, encoded_form
 
 # %% auto #0
 __all__ = ["Split", "decide", "refined", "Grower", "simplest_near_best", "guarded_tree", "ActionTree", "TreePolicy"]
@@ -392,3 +394,10 @@ class TreePolicy(LearnedPolicy):
         """
         check_is_fitted(self)
         return draw_rules(self.tree_, encoded_columns(self.encoder_), self._describe, max_depth, ax)
+
+    def _as_form(self, inputs: Inputs, costs: Any) -> Form:
+        columns = encoded_form(self.encoder_, inputs)
+        by_node = [self.tree_.action, *self.tree_.mean_gain.T]
+        action, *gains = (tree_sum([self.tree_.as_branches(columns, values)]) for values in by_node)
+        actions = self.actions_.tolist()
+        return Form(action, actions, {"gain": dict(zip(actions, gains))})

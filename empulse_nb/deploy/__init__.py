@@ -6,7 +6,10 @@
 __all__ = []
 
 # %% ../../nbs/23_deploy/00_deploy.ipynb #4b878ca2
+from .export import to_onnx, to_sql
 from ..plumbing.docstrings import public_names
+
+__all__ += ["to_onnx", "to_sql"]
 
 # %% ../../nbs/23_deploy/00_deploy.ipynb #8391bdda
 from .page import Report, report

@@ -12,7 +12,8 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import expit, logsumexp, softmax
 
-from ..models.automatic.members import MOST_FLAGS, Features, Member
+from ..estimators.form import Term, clip, dense, form_of, step_tree, total, tree_sum
+from ..models.automatic.members import MOST_FLAGS, Features, FeaturesForm, Member
 from ..models.core.wrapper import fit_clone
 from ..plumbing.arrays import Array
 from ..plumbing.storage import Stored
@@ -83,6 +84,15 @@ def _edges(column: Array) -> Array:
 
 
 # %% ../../nbs/20_uplift/03_effect_models.ipynb #a1c35799
+class _BinnedForm(NamedTuple):
+    """The same for an export, where each column is a term with the edges of its bins."""
+
+    features: FeaturesForm
+    bins: list[tuple[Term, Array]]
+    scale: Term
+    levels: Array
+
+
 class Slotter(Stored):
     """Turns a table, its features and its expected outcomes into `_Binned` rows."""
 
@@ -117,6 +127,14 @@ class Slotter(Stored):
     def read(self, table: Table, features: Features, expected: Array) -> _Binned:
         bins = self._bins(self._columns(table, features, expected))
         return _Binned(features, bins, self._scale(expected) / self.mean_scale, self.levels)
+
+    def read_form(self, values: list[Term], features: FeaturesForm, expected: Term) -> _BinnedForm:
+        flags = [flag for flag, _ in features.bins[len(features.quantities) :]]
+        flags += [np.equal(values[j], code) for j, code in self.more_flags]
+        outlook = np.floor((expected - self.mean) / self.spread * 1e6 + 0.5) / 1e6
+        columns = [*(clip(x, -3, 3) for x in features.quantities), *(2 * flag for flag in flags), clip(outlook, -3, 3)]
+        bins = [(x, np.asarray(edges, dtype=float)) for x, edges in zip(columns, self.edges)]
+        return _BinnedForm(features, bins, self._scale(expected) / self.mean_scale, self.levels)
 
 
 # %% ../../nbs/20_uplift/03_effect_models.ipynb #1e38558c
@@ -225,6 +243,20 @@ class ShapeModel(Stored):
         parts = np.array([_look_up(tables, rows.bins, self.pairs) for tables in self.tables])
         return (parts[::2] + parts[1::2] * rows.scale).T @ _directions(self.n_effects)
 
+    def predict_form(self, rows: _BinnedForm) -> list[Term]:
+        parts = []
+        for tables in self.tables:
+            of_columns, of_pairs = np.split(tables[1:], [len(rows.bins) * _N_BINS])
+            trees = [
+                step_tree(x, edges, table) for (x, edges), table in zip(rows.bins, of_columns.reshape(-1, _N_BINS))
+            ]
+            for table, (j, k) in zip(of_pairs.reshape(-1, _N_BINS, _N_BINS), self.pairs):
+                (x, x_edges), (y, y_edges) = rows.bins[j], rows.bins[k]
+                trees.append(step_tree(x, x_edges, [step_tree(y, y_edges, line) for line in table]))
+            parts.append(tree_sum([float(tables[0]), *trees]))
+        shapes = [level + slope * rows.scale for level, slope in zip(parts[::2], parts[1::2])]
+        return dense(shapes, _directions(self.n_effects), np.zeros(self.n_effects))
+
 
 # %% ../../nbs/20_uplift/03_effect_models.ipynb #465a92f3
 def _errors(dictionary: _Dictionary, residuals: Residuals, contrast: Array, scale: Array) -> tuple[Array, Array]:
@@ -324,6 +356,10 @@ class LinearEffects(Stored):
     def predict(self, rows: _Binned) -> Array:
         return rows.values @ self.coef
 
+    def predict_form(self, rows: _BinnedForm) -> list[Term]:
+        values = [tree_sum([step_tree(x, edges, levels)]) for (x, edges), levels in zip(rows.bins, rows.levels)]
+        return dense(values, self.coef, np.zeros(self.coef.shape[1]))
+
 
 def _bayesian_ridge(values: Array, residuals: Residuals, contrast: Array) -> tuple[Array, float]:
     """Return the posterior mean of the coefficients, and the logarithm of the Bayes factor."""
@@ -376,6 +412,10 @@ class BoostedEffects(Stored):
     def predict(self, rows: _Binned) -> Array:
         return np.hstack([np.mean([member.margins(rows.features) for member in bag], axis=0) for bag in self.bags])
 
+    def predict_form(self, rows: _BinnedForm) -> list[Term]:
+        by_bag = [zip(*(member.margins_form(rows.features) for member in bag)) for bag in self.bags]
+        return [total(margins) / len(margins) for columns in by_bag for margins in columns]
+
 
 def _learn_booster(rows: _Binned, contrasts: Array, residuals: Residuals, experiment: Experiment) -> _Learned:
     """Any shape."""
@@ -399,6 +439,9 @@ class ScaledEffects(Stored):
 
     def predict(self, rows: _Binned) -> Array:
         return np.outer(rows.scale, self.means)
+
+    def predict_form(self, rows: _BinnedForm) -> list[Term]:
+        return [rows.scale * mean for mean in self.means]
 
 
 def _learn_scaled(rows: _Binned, means: Array, residuals: Residuals) -> _Learned:
@@ -445,6 +488,10 @@ class EffectModel(Stored):
     def predict(self, rows: Any, n: int) -> Array:
         parts = (weight * model.predict(rows) for weight, model in zip(self.weights, self.models))
         return sum(parts, np.tile(self.constants, (n, 1)))
+
+    def predict_form(self, rows: _BinnedForm) -> list[Term]:
+        parts = [form_of(model, "predict_form", rows) for model in self.models]
+        return [dense([part[k] for part in parts], self.weights, start)[0] for k, start in enumerate(self.constants)]
 
 
 def _combine(

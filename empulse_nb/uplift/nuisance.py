@@ -16,10 +16,12 @@ from scipy.optimize import nnls
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
+from ..estimators.form import Term, dense
 from empulse_nb.models.automatic.members import (
     Boosting,
     Encoder,
     Features,
+    FeaturesForm,
     Labels,
     Linear,
     Member,
@@ -249,6 +251,9 @@ class AmountModel(Stored):
     def predict(self, features: Features) -> Array:
         parts = (weight * member.margins(features)[:, 0] for weight, member in zip(self.weights, self.members))
         return sum(parts, np.full(len(features.bins), self.intercept))
+
+    def predict_form(self, features: FeaturesForm) -> Term:
+        return dense([member.margins_form(features)[0] for member in self.members], self.weights, self.intercept)[0]
 
 
 def fit_ridge(experiment: Experiment, target: Array) -> AmountModel:

@@ -15,9 +15,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from ..costs.cost_form import best_action_form, cells_form
 from ..costs.cost_table import CostTable, best_actions
 from ..costs.table_input import label_array, positions
 from ..estimators.copies import HoldsEstimator
+from ..estimators.form import Form, Term, cannot_export, clip, dense
 from ..inference.expected_gains import Gains
 from ..metrics.pricing import Pricing
 from ..models.automatic.members import Features
@@ -29,6 +31,7 @@ from ..plumbing.sklearn_private import AddsRequests
 from ..plumbing.storage import Stored
 from ..rows.frames import amounts_from, index_of, labels_from, lined_up, n_rows, select_rows
 from ..tables.reader import Table, checked_table
+from ..tables.table_form import Inputs
 from .effect_models import Slotter, fit_effects
 from empulse_nb.uplift.experiment import (
     Payoff,
@@ -157,10 +160,44 @@ class ResponseModel(Stored):
         parts = [self._estimate_block(X, table, rows[some]) for some in blocks(len(rows), 2**15)]
         return Estimates(*map(np.concatenate, zip(*parts)))
 
+    def estimate_form(self, inputs: Inputs, values: list[Term]) -> tuple[Term, list[Term]]:
+        """The form of `estimate`: the baseline, and the effect of every arm."""
+        if self.binner is None:
+            raise cannot_export("An UpliftPolicy with an estimator of your own", "Leave estimator at None.")
+        features = self.encoder.encode_form(values)
+        if isinstance(self.outcome_model, AmountModel):
+            expected = self.outcome_model.predict_form(features)
+        else:
+            expected = self.outcome_model._proba_form(inputs)[1]
+        effects = [0.0, *self.effect_model.predict_form(self.binner.read_form(values, features, expected))]
+        baseline = expected - dense(effects, self.shares, 0.0)[0] - self.treated_part.predict_form(features)
+        if self.is_chance:
+            baseline = clip(baseline, 0, 1)
+            if self.effect_model.models:
+                effects[1:] = [clip(effect, -baseline, 1 - baseline) for effect in effects[1:]]
+        return baseline, effects
+
 
 # %% ../../nbs/20_uplift/05_uplift_policy.ipynb #2d66e46f
 def _expected_over_control(payoff: Payoff, estimates: Estimates) -> Array:
     return payoff.gains(estimates.baseline[:, None]) + payoff.slope * estimates.effects
+
+
+def _payoff_form(
+    loss: Any, arms: list[Any], money: Parameters, event: Any, required: list[Term]
+) -> tuple[list[Term], list[Term]]:
+    """The form of `read_payoff`: the level and the slope of each arm."""
+    if isinstance(loss, ValueAndPrice):
+        price = money.get("price", 0.0)
+        prices: Any = price if isinstance(price, Mapping) else dict.fromkeys(arms[1:], price)
+        return [-prices.get(arm, 0.0) for arm in arms], [money.get("value", 1.0)] * len(arms)
+    without, with_event = cells_form(loss, money, required)
+    columns = [0, 1]
+    if isinstance(loss, CostTable):
+        columns = positions(arms, loss.actions, "treatment").tolist()
+        if event == loss.outcomes[0]:
+            without, with_event = with_event, without
+    return [-without[a] for a in columns], [without[a] - with_event[a] for a in columns]
 
 
 def _draw_totals(
@@ -535,6 +572,18 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
             for name in self._routable(method):
                 if asked.requests.get(name) is None:
                     asked.add_request(param=name, alias=True)
+
+    def _as_form(self, inputs: Inputs, costs: Parameters) -> Form:
+        settings = {name: amount for name, amount in _money_settings(self).items() if amount is not None}
+        money = self._recall_form(costs)
+        for name in settings.keys() - money.keys():
+            money[name] = inputs.amount(settings[name]) if isinstance(settings[name], str | Mapping) else settings[name]
+        arms = self.arms_.tolist()
+        levels, slopes = _payoff_form(self.loss_, arms, money, self.pos_label_, inputs.required)
+        baseline, effects = self.response_model_.estimate_form(inputs, inputs.read(self.reader_))
+        net = [level + slope * baseline for level, slope in zip(levels, slopes)]
+        gains = [own - net[0] + slope * effect for own, slope, effect in zip(net, slopes, effects)]
+        return best_action_form(dict(zip(arms, gains)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,8 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
+from ...costs.cost_form import cells_form
+from ...estimators.form import Term, clip, dense, look_up, steps
 from ...metrics.late_amounts import Amount, ExpectedAmounts, is_curved, paid_under
 from empulse_nb.models.automatic.members import (
     Boosting,
@@ -35,6 +37,7 @@ from ...rows.folds import independent_units, read_groups, stratified_folds
 from ...rows.frames import is_frame, n_rows
 from ...rows.values import effective_sample_size, take_rows
 from ...tables.reader import Table, TableReader, allow_drift
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = [
@@ -262,6 +265,17 @@ class AmountModel(Stored):
         )
         return Amount(mean, scale, kind, self.shapes, self.low, self.high)
 
+    def amount_form(self, values: list[Term]) -> tuple[Term, list[Term]]:
+        """The form of `amount`: the mean, and the value in each atom."""
+        z, spread = (0.0 if part is None else part.margins_form(values)[0] for part in (self.ensemble, self.spread))
+        mean = clip(self.unit * (np.exp(z) if self.is_log else z) + self.shift, self.low, self.high)
+        scale = abs(mean) if self.is_log else 1.0
+        by_mean, by_spread = (
+            steps(x, cuts, range(len(cuts) + 1)) for x, cuts in ((mean, self.mean_cuts), (spread, self.spread_cuts))
+        )
+        kind = by_mean * (len(self.spread_cuts) + 1) + by_spread
+        return mean, [clip(mean + scale * look_up(kind, shape), self.low, self.high) for shape in self.shapes.T]
+
 
 _SMALLEST = 0.01  # of the mean: the gamma deviance and the logarithm read a smaller amount, or a zero, as this
 _OTHER_SIGN = 0.05  # of all the money: with more than this, amounts count as having both signs
@@ -404,6 +418,24 @@ class LearnedAmounts(Stored):
                     ends = np.log(np.interp(model.mean_at(np.array([-0.5, 0.5])), *model.stakes))
                     total += signs[k] * (ends[1] - ends[0]) * model.ensemble.contributions(table)[:, :, 0]
         return total
+
+    def cells_form(self, inputs: Inputs, loss: Any, parameters: Parameters) -> list[list[Term]]:
+        """The form of `ExpectedAmounts.costs`, for the amounts that are not among the `parameters`."""
+        values = inputs.read(self.reader)
+        amounts = {
+            k: {name: model.amount_form(values) for name, model in own.items() if name not in parameters}
+            for k, own in self.models.items()
+        }
+        known = {**parameters, **{name: mean for own in amounts.values() for name, (mean, _) in own.items()}}
+        cells = cells_form(loss, known, inputs.required)
+        for k, own in amounts.items():
+            if own and is_curved(loss, own):
+                draws = [{name: atoms[j] for name, (_, atoms) in own.items()} for j in range(len(self.chances[k]))]
+                paid = [cells_form(loss, known | draw, [])[k] for draw in draws]
+                cells[k] = [dense(by_atom, self.chances[k], 0.0)[0] for by_atom in zip(*paid)]
+            else:
+                cells[k] = cells_form(loss, known | {name: mean for name, (mean, _) in own.items()}, [])[k]
+        return cells
 
 
 # %% ../../../nbs/17_models/07_automatic/08_amount_model.ipynb #f18edf48

@@ -15,7 +15,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from ...costs.cost_form import costs_form, risk_outputs
 from ...costs.gain import Costs
+from ...estimators.form import Form, Term, cannot_export
 from ...inference.intervals import decision_intervals
 from ...metrics.pricing import Pricing
 from .risk_model import AUTO_DOCS, AutoRiskClassifier, HeldOut, with_raw_input
@@ -31,6 +33,7 @@ from ...plumbing.docstrings import shared_docs
 from ...rows.censoring import Times
 from ...rows.frames import lined_up
 from ...tables.reader import allow_drift, checked_table
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = ["SHRINKAGE_DOCS", "CLEAR_SAVINGS", "money_table", "AutoCSClassifier"]
@@ -288,6 +291,20 @@ class AutoCSClassifier(LearnsAmounts, CostClassifier):
     def weights_(self) -> pd.Series:
         """The weight of each candidate's log-odds in the blend."""
         return self.risk_model_.weights_
+
+    def _proba_form(self, inputs: Inputs) -> list[Term]:
+        return self._shrinkage.after_shift_form(self.risk_model_._proba_form(inputs), self._class_shares())
+
+    def _decision_form(self, inputs: Inputs) -> Term:
+        first, second = (np.log(np.maximum(share, 1e-300)) for share in self._proba_form(inputs))
+        return second - first
+
+    def _as_form(self, inputs: Inputs, costs: Parameters) -> Form:
+        if self._former_guard is not None:
+            raise cannot_export("An AutoCSClassifier with the guard of an earlier release", "Fit it again.")
+        risk = self._proba_form(inputs)[self._event_index]
+        cells = costs_form(self._cells_form(inputs, costs))
+        return self._acting_form(cells.acts(risk), {} if self.event_assumed_ else risk_outputs(risk, cells))
 
     def __sklearn_tags__(self) -> Any:
         return with_raw_input(super().__sklearn_tags__())

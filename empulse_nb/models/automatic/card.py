@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...estimators.form import Term, branch, step_tree, tree_sum
 from ...plumbing.arrays import Array
 from ...plumbing.storage import Stored
 from ...tables.encoders import DATE_PARTS, named_levels
@@ -256,3 +257,19 @@ class Card(Stored):
     def _repr_html_(self) -> str:
         with pd.option_context("display.max_colwidth", None):
             return f"<p>{self.caption()}</p>{self.printed().to_html(index=False, escape=True)}"
+
+    def total_form(self, values: list[Term]) -> Term:
+        """The form of `total`."""
+        trees = [self.base]
+        for bins, points in zip(self.bins, self.points):
+            x = values[bins.column]
+            if bins.lookup is None:
+                known = step_tree(x, np.nextafter(bins.edges, -np.inf), points[:-1])  # an edge starts its bin
+                trees.append(branch(x, np.inf, False, known, float(points[-1])))
+            else:
+                trees.append(step_tree(x, np.arange(len(bins.lookup) - 1) + 0.5, points[bins.lookup]))
+        return tree_sum(trees)
+
+    def margins_form(self, values: list[Term]) -> list[Term]:
+        """The form of `margins`."""
+        return [self.scale.log_odds(self.total_form(values))]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from ...estimators.form import Term, as_float16, clip, dense, look_up, steps, where
 from .blending import as_margins, as_targets, log_losses, risks
 from ..trees.bins import bin_features
 from ...plumbing.arrays import Array, blocks, in_threads
@@ -33,6 +34,7 @@ __all__ = [
     "weight_of_evidence",
     "cross_fitted_evidence",
     "Features",
+    "FeaturesForm",
     "Encoder",
     "Linear",
     "Booster",
@@ -151,6 +153,14 @@ def _centre_and_spread(quantities: Array) -> tuple[Array, Array]:
 
 
 # %% ../../../nbs/17_models/07_automatic/03_members.ipynb #3035ab36
+class FeaturesForm(NamedTuple):
+    """The same features as terms, for an export. A binned one is a term with the edges of its bins."""
+
+    bins: list[tuple[Term, Array]]
+    quantities: list[Term]
+    smooth: list[Term]
+
+
 class Encoder(Stored):
     """Turns a `Table` into `Features`. `source` gives the raw column of each feature."""
 
@@ -214,6 +224,23 @@ class Encoder(Stored):
         unseen = [weight_of_evidence(c[train], size, labels)[c[test]] for c, size in zip(codes.T, n_codes)]
         return self.encode(table.values, train, seen), self.encode(table.values, test, unseen)
 
+    def encode_form(self, values: list[Term]) -> FeaturesForm:
+        """The form of `encode`."""
+        quantities = [where(np.isnan(values[j]), median, values[j]) for j, median in zip(self.numeric, self.medians)]
+        for j, evidence in zip(self.many_levels, self.evidence):
+            quantities += [look_up(values[j], column) for column in evidence.T]
+        flags = [np.isnan(values[j]) for j in self.gappy]
+        flags += [np.equal(values[j], code) for j, code in zip(self.flag_columns, self.flag_codes)]
+
+        bins = [(x, edges[np.isfinite(edges)]) for x, edges in zip(quantities, self.edges)]
+        bins += [(flag, np.array([0.5])) for flag in flags]
+        ranks = []
+        for (x, edges), centre, spread in zip(bins, self.bin_centre, self.bin_spread):
+            ranks.append(steps(x, edges, (np.arange(len(edges) + 1, dtype=np.float32) - centre) / spread))
+        scales = zip(quantities, self.centre, self.spread)
+        standardised = [as_float16(clip((x - centre) / spread, -5, 5)) for x, centre, spread in scales]
+        return FeaturesForm(bins, standardised, ranks + standardised)
+
 
 # %% ../../../nbs/17_models/07_automatic/03_members.ipynb #f13d5082
 class Linear(Stored):
@@ -229,6 +256,9 @@ class Linear(Stored):
     def contributions(self, features: Features) -> Array:
         return features.per_feature(features.smooth[:, :, None] * self.coef)
 
+    def margins_form(self, features: FeaturesForm) -> list[Term]:
+        return dense(features.smooth, self.coef, self.intercept)
+
 
 class Booster(Stored):
     """Trees whose leaves add up to the margins."""
@@ -242,6 +272,9 @@ class Booster(Stored):
 
     def contributions(self, features: Features) -> Array:
         return self.trees.credits(features.bins)
+
+    def margins_form(self, features: FeaturesForm) -> list[Term]:
+        return [leaves + start for leaves, start in zip(self.trees.total_form(features.bins), self.intercept)]
 
 
 # %% ../../../nbs/17_models/07_automatic/03_members.ipynb #6d414a54
@@ -269,6 +302,9 @@ class Network(Stored):
         coef = np.stack([(slope * column) @ self.inner.T for column in self.outer.T], axis=-1)
         return features.per_feature(features.smooth[:, :, None] * coef)
 
+    def margins_form(self, features: FeaturesForm) -> list[Term]:
+        return dense(dense(features.smooth, self.inner, self.inner_bias, rectified=True), self.outer, self.outer_bias)
+
 
 # %% ../../../nbs/17_models/07_automatic/03_members.ipynb #7e817dbf
 class Forest(Stored):
@@ -292,6 +328,12 @@ class Forest(Stored):
         start = self.trees.value[self.trees.roots].sum(axis=0, keepdims=True, dtype=float)
         slope = _chord_slope(self._margins(total) - self._margins(start), total - start)
         return self.trees.credits(features.bins) * slope[:, None]
+
+    def margins_form(self, features: FeaturesForm) -> list[Term]:
+        shares = [clip(leaves / len(self.trees.roots), 0, 1) for leaves in self.trees.total_form(features.bins)]
+        if len(shares) == 1:
+            return [np.log(shares[0] + self.floor[1]) - np.log(1 - shares[0] + self.floor[0])]
+        return [np.log(share + floor) for share, floor in zip(shares, self.floor)]
 
 
 Member: TypeAlias = Linear | Booster | Network | Forest

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...estimators.form import Term, branch, tree_sum
 from ...plumbing.arrays import Array
 from ...plumbing.kernels import inner_kernel, kernel
 from ...plumbing.storage import Stored
@@ -87,6 +88,19 @@ class Trees(Stored):
     def credits(self, bins: Array) -> Array:
         """Each feature's part in `total` minus the sum of the roots, of shape (rows, features, columns)."""
         return _credit_steps(bins, self.roots, self.depths, self.feature, self.threshold, self.children, self.value)
+
+    def total_form(self, bins: list[tuple[Term, Array]]) -> list[Term]:
+        """The form of `total`. A feature is a term with the edges of its bins."""
+        children = self.children.tolist()
+
+        def below(node: int, values: Array) -> Any:
+            if children[node][0] == node:
+                return float(values[node])
+            x, edges = bins[self.feature[node]]
+            edge = edges[self.threshold[node]] if self.threshold[node] < len(edges) else np.inf
+            return branch(x, edge, False, *(below(child, values) for child in children[node]))
+
+        return [tree_sum(below(root, values) for root in self.roots.tolist()) for values in self.value.T]
 
 
 def join_trees(parts: Sequence[Trees]) -> Trees:

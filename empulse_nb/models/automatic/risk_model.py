@@ -5,6 +5,7 @@
 # %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #1bef6e82
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from numbers import Real
@@ -18,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
 from ...estimators.copies import fresh_copy
+from ...estimators.form import Form, Term, dense, first_largest, softmax_form
 from .blending import as_margins, as_targets, class_probabilities, log_losses, stack
 from empulse_nb.models.automatic.hazards import (
     margins_by_horizon,
@@ -51,6 +53,7 @@ from ...rows.frames import lined_up, lined_up_with_times
 from ...rows.labels import UnnamedEventError, default_event
 from ...rows.values import effective_sample_size
 from ...tables.reader import Table, TableReader, checked_table
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = [
@@ -120,6 +123,13 @@ class Ensemble(Stored):
                 parts += weight * member.contributions(features)
             np.add.at(total[some].swapaxes(0, 1), self.encoder.source, parts.swapaxes(0, 1))
         return total
+
+    def margins_form(self, values: list[Term]) -> list[Term]:
+        """The form of `margins`."""
+        features = self.encoder.encode_form(values)
+        weights = [weight for weight, _ in self._weighted_members()]
+        parts = [member.margins_form(features) for _, member in self._weighted_members()]
+        return [dense([part[k] for part in parts], weights, start)[0] for k, start in enumerate(self.intercept)]
 
 
 # %% ../../../nbs/17_models/07_automatic/04_risk_model.ipynb #1d8657c4
@@ -647,6 +657,23 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         """The held-out log loss and Brier score of the blend and of each candidate."""
         board = pd.DataFrame(self.scores_, index=["log_loss", "brier_score"]).T
         return board.sort_values("log_loss", kind="stable")
+
+    def _proba_form(self, inputs: Inputs) -> list[Term]:
+        values = inputs.read(self.reader_)
+        if self.n_periods_:
+            hazards = [self.ensemble_.margins_form([*values, float(k)])[0] for k in range(self.n_periods_)]
+            survives = math.prod(softmax_form([hazard])[0] for hazard in hazards)
+            proba = [survives, 1 - survives] if self.hazard_sign_ > 0 else [1 - survives, survives]
+        else:
+            proba = softmax_form(self.ensemble_.margins_form(values))
+        live = None if self.base_rate is None else read_base_rate(self.base_rate, self.classes_, self.pos_label_)
+        return ClassShares(self.class_shares_, live).shift_form([proba[k] for k in self._order])
+
+    def _as_form(self, inputs: Inputs, costs: Mapping[str, Term]) -> Form:
+        proba = self._proba_form(inputs)
+        risks = dict(zip(self.classes_.tolist(), proba))
+        outputs = {"probability": risks} if self.pos_label_ is None else {"risk": risks[self.pos_label_]}
+        return Form(first_largest(proba), list(risks), outputs)
 
     def __sklearn_tags__(self) -> Any:
         return with_raw_input(super().__sklearn_tags__())

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...costs.cost_table import CostTable
 from ...costs.table_input import label_array
+from ...estimators.form import Form, Term
 from ...inference.expected_gains import Gains
 from ...metrics.pricing import Pricing, as_metric, table_event
 from .autocs import AutoCSClassifier
@@ -42,6 +43,7 @@ from ...plumbing.docstrings import shared_docs
 from ...rows.labels import UnnamedEventError
 from ...rows.values import effective_sample_size
 from ...tables.reader import Table, TableReader, allow_drift
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = ["CardRisks", "ScorecardClassifier"]
@@ -345,3 +347,8 @@ class ScorecardClassifier(AutoCSClassifier):
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**kwargs)
         return {"text/plain": str(self), "text/html": self.card_._repr_html_()}
+
+    def _as_form(self, inputs: Inputs, costs: Mapping[str, Term]) -> Form:
+        form = super()._as_form(inputs, costs)
+        points = self.card_.total_form(inputs.read(self.risk_model_.reader_))
+        return form._replace(outputs={**form.outputs, "points": points})

@@ -16,7 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import additive_terms
 from ...estimators.copies import HoldsEstimator
+from ...estimators.form import Term
 from ...metrics.pricing import Pricing
+from .booster_form import booster_margin_form
 from empulse_nb.models.boosting.libraries import (
     Backend,
     Sample,
@@ -40,6 +42,7 @@ from ...plumbing.docstrings import shared_docs
 from ...rows.folds import read_groups
 from ...rows.frames import check_lined_up, from_records, lined_up, n_rows
 from ...tables.encoders import as_table
+from ...tables.table_form import Inputs, booster_columns_form
 
 # %% auto #0
 __all__ = ["BOOST_DOCS", "first_tree_is_clear", "booster_cut", "CSBoostClassifier"]
@@ -298,3 +301,10 @@ class CSBoostClassifier(HoldsEstimator, CostClassifier):
         check_is_fitted(self)
         raw = np.zeros(self.n_features_in_) if self.constant_ else self.estimator_.feature_importances_.astype(float)
         return raw / (raw.sum() or 1)
+
+    def _features_form(self, inputs: Inputs) -> list[Term]:
+        return booster_columns_form(self.reader_, inputs)
+
+    def _margin_form(self, columns: list[Term]) -> Term:
+        self._check_margin_is_whole()
+        return booster_margin_form(self.estimator_, self.reader_, columns) + self.offset_

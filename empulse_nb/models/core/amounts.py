@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ...costs.cost_table import CostTable, TableCosts, as_gains
 from ...costs.gain import Costs
+from ...estimators.form import Term
 from ...estimators.view import View
 from ...inference.expected_gains import Gains, priced_risks
 from ...inference.ledger import gains_terms
@@ -24,6 +25,7 @@ from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
 from ...rows.frames import index_of, n_rows
 from ...rows.values import take_rows
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = ["AMOUNT_DOCS", "HeldOutAmounts", "as_costs", "priced", "deciding_costs", "LearnsAmounts"]
@@ -174,3 +176,8 @@ class LearnsAmounts(CostConsumer):
         self.predict_proba(X)  # which checks the columns
         expected = self.amounts_.expect(X, self._learned())
         return pd.DataFrame(expected.columns(self.loss_, self._outcome_labels()), index=index_of(X))
+
+    def _cells_form(self, inputs: Inputs, costs: Parameters) -> list[list[Term]]:
+        if self.amounts_ is None:
+            return super()._cells_form(inputs, costs)
+        return self.amounts_.cells_form(inputs, self.loss_, self._recall_form(costs))

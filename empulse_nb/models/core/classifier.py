@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from ...costs.cost_table import CostTable
 from ...costs.table_input import label_array, positions
 from ...estimators.contributions import merged_terms
+from ...estimators.form import Form, Term, cannot_export, softmax_form
 from ...estimators.view import View
 from ...inference.expected_gains import Gains
 from ...metrics.expected_cost import loss_from_gains
@@ -50,6 +52,7 @@ from ...rows.values import as_array, as_column, as_weights
 from ...tables.encoders import ColumnEncoder, NumberEncoder, watch_columns
 from ...tables.identifiers import find_identifiers
 from ...tables.reader import TableReader, allow_drift, as_frame, check_columns, describe_numbers
+from ...tables.table_form import Inputs, encoded_form, numbers_form
 
 # %% auto #0
 __all__ = ["read_target", "read_features", "counted_rows", "watch_for", "for_classifier", "CostClassifier"]
@@ -549,6 +552,34 @@ class CostClassifier(ClassifierMixin, CostConsumer):
             self._check_known(deciding, events)
         acts = self.predict(X, **deciding) == self.pos_label_
         return 0.0 - self.loss_.costs(parameters, n, events).mean(events, acts, as_weights(sample_weight, n))
+
+    def _margin_form(self, columns: list[Term]) -> Term:
+        """The form of `_margin`, which a model needs in order to be exported."""
+        raise cannot_export(type(self).__name__)
+
+    def _features_form(self, inputs: Inputs) -> list[Term]:
+        if self.encoder_ is not None:
+            return encoded_form(self.encoder_, inputs)
+        return inputs.numbers() if self.number_encoder_ is None else numbers_form(self.number_encoder_, inputs)
+
+    def _decision_form(self, inputs: Inputs) -> Term:
+        margin = self.constant_
+        if not margin:
+            columns = self._features_form(inputs)
+            if self.accepts.get("ensure_all_finite", True) is True:
+                inputs.required += columns
+            margin = self._margin_form(columns)
+        return margin if self._event_index else -margin
+
+    def _proba_form(self, inputs: Inputs) -> list[Term]:
+        return softmax_form([self._decision_form(inputs)])
+
+    def _acting_form(self, acts: Term, outputs: Mapping[str, Term]) -> Form:
+        return Form(acts, self._labels(np.array([False, True])).tolist(), outputs)
+
+    def _as_form(self, inputs: Inputs, costs: Parameters) -> Form:
+        margin = self._decision_form(inputs)
+        return self._acting_form(margin > 0 if self._event_index else margin < 0, {"margin": margin})
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")

@@ -13,7 +13,9 @@ from typing import Any, ClassVar, TypeVar, cast
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from ...costs.cost_form import cells_form
 from ...costs.cost_table import CostTable
+from ...estimators.form import Term
 from ...estimators.view import View
 from ...inference.expected_gains import Gains, priced_risks
 from ...metrics.metric import BaseMetric
@@ -24,6 +26,7 @@ from ...plumbing.checks import suggest
 from ...plumbing.sklearn_private import AddsRequests, own_requests, set_requests
 from ...plumbing.storage import Stored
 from ...rows.frames import check_lined_up, n_rows
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = ["UNCHANGED", "COST_NAMES", "Parameter", "given", "RequestSetter", "RemembersCosts", "CostConsumer", "atomic"]
@@ -113,11 +116,20 @@ class RemembersCosts:
         """The parameters for the rows of `X`. A model that reads costs from the table adds them here."""
         return self._recall(call, n_rows(X), method)
 
+    def _recall_form(self, costs: Parameters) -> dict[str, Term]:
+        """The form of `_recall`, where the `costs` are terms."""
+        named = {self.loss_.signature.symbol(name): term for name, term in costs.items()}
+        return dict(self._recall(dict.fromkeys(named, 1.0), 1, "predict")) | named
+
+    def _cells_form(self, inputs: Inputs, costs: Parameters) -> list[list[Term]]:
+        """The costs that decide a row, as outcomes by actions."""
+        return cells_form(self.loss_, self._recall_form(costs), inputs.required)
+
 
 def _how_to_pass(name: str, method: str) -> str:
     if method == "eval_set":
         return f"Write each set as (X, y, {{{name!r}: ...}})."
-    advice = f"Pass {name}=... to {method}."
+    advice = f"Pass {name}=... to {method}, or keep it as a column of X and wrap the model in WithCostColumns."
     if method in ("predict", "score"):
         advice += (
             " In a search, call sklearn.set_config(enable_metadata_routing=True) and "

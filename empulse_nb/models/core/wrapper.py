@@ -24,6 +24,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from ...costs.cost_table import CostTable
 from ...estimators.contributions import additive_terms
 from ...estimators.copies import HoldsEstimator, fresh_copy
+from ...estimators.form import Form, Term, form_of
 from ...estimators.view import View, comes_from, is_search, parts
 from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.metric import BaseMetric
@@ -37,6 +38,7 @@ from ...plumbing.sklearn_private import AddsRequests, own_requests, replace_requ
 from ...rows.folds import independent_units, make_folds, read_groups
 from ...rows.frames import from_records, lined_up, n_rows, select_rows
 from ...tables.reader import allow_drift
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = [
@@ -580,6 +582,19 @@ class TrainingWrapper(CostWrapper):
         """
         X = self._new_rows(X)
         return predict_with(self.estimator_, X, loss_params, self.classes_)
+
+    def _inputs_form(self, inputs: Inputs) -> Inputs:
+        """The form of `_new_rows`."""
+        return inputs
+
+    def _decision_form(self, inputs: Inputs) -> Term:
+        return form_of(self.estimator_, "_decision_form", self._inputs_form(inputs))
+
+    def _proba_form(self, inputs: Inputs) -> list[Term]:
+        return form_of(self.estimator_, "_proba_form", self._inputs_form(inputs))
+
+    def _as_form(self, inputs: Inputs, costs: Parameters) -> Form:
+        return form_of(self.estimator_, "_as_form", self._inputs_form(inputs), costs)
 
 
 # %% ../../../nbs/17_models/01_core/04_wrapper.ipynb #e08f1db7

@@ -15,6 +15,7 @@ from scipy.optimize import OptimizeResult
 from sklearn.base import clone
 
 from ...estimators.contributions import linear_terms
+from ...estimators.form import Term, dense
 from ...metrics.expected_cost import loss_from_gains
 from ...metrics.pricing import Pricing
 from ..core.classifier import CostClassifier
@@ -280,3 +281,6 @@ class CSLogitClassifier(LinearModel):
         # A `Design` reads a 32-bit table without making a 64-bit copy of it.
         margin = X @ self.coef_ if X.dtype == float else Design(X, intercept=False).margins(self.coef_)
         return self._event_sign * (margin + (self.intercept_ - self.cut_))
+
+    def _margin_form(self, columns: list[Term]) -> Term:
+        return self._event_sign * dense(columns, self.coef_, self.intercept_ - self.cut_)[0]

@@ -13,6 +13,7 @@ from scipy.linalg import eigh
 from scipy.optimize import OptimizeResult, minimize
 from sklearn.exceptions import ConvergenceWarning
 
+from ...estimators.form import Term, dense
 from ...metrics.expected_cost import loss_from_gains
 from ...metrics.metric import BaseMetric
 from ...metrics.named import max_profit_score
@@ -374,6 +375,9 @@ class ProfMEMPMClassifier(LinearModel):
 
     def _margin(self, X: Array) -> Array:
         return self._event_sign * (X @ self.coef_ + self.intercept_)
+
+    def _margin_form(self, columns: list[Term]) -> Term:
+        return self._event_sign * dense(columns, self.coef_, self.intercept_)[0]
 
 
 # %% ../../../nbs/17_models/02_linear/03_minimax.ipynb #a901298c

@@ -13,11 +13,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import hstack
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from ...estimators.copies import fresh_copy
+from ...estimators.form import Term, cannot_export, clip, tree_sum, where
 from ...estimators.view import View, is_search, parts
 from ...metrics.expected_cost import loss_from_gains
 from ...metrics.pricing import Pricing
@@ -393,6 +394,17 @@ class Ensemble(CostClassifier):
         if "_resamplers" in state:
             state["_resamplers"] = {}
         return state
+
+    def _margin_form(self, columns: list[Term]) -> Term:
+        if self._packed is None:
+            raise cannot_export(f"{type(self).__name__} of {type(self.estimators_[0]).__name__}", "Bag trees.")
+        seen = [[columns[j] for j in own] for own in self._member_columns]
+        members = list(zip(self.estimators_, seen, _weighted_node_votes(self)))
+        gain, stake = (
+            tree_sum(member.tree_.as_branches(own, votes[:, k]) for member, own, votes in members) for k in (0, 1)
+        )
+        share = 0.5 + 0.5 * gain / where(stake > 0, stake, 1.0)
+        return where(abs(share - 0.5) < 1e-10, 0.0, logit(clip(share, 1e-16, 1 - 1e-16))) - self.cut_
 
 
 # %% ../../../nbs/17_models/05_trees/08_forest.ipynb #9e1b6507

@@ -16,6 +16,7 @@ from scipy.sparse import csr_matrix
 from scipy.special import logit
 from sklearn.utils.validation import check_is_fitted
 
+from ...estimators.form import Term, branch, tree_sum
 from ..core.classifier import CostClassifier
 from ...objectives.loss import Loss
 from ...plumbing.arrays import Array
@@ -164,6 +165,13 @@ class Structure(Stored):
             feature=np.where(is_leaf, -2, self.feature),
         )
         return type(self)(*(getattr(cut, field.name)[keep] for field in fields(self)))
+
+    def as_branches(self, columns: list[Term], values: Array, node: int = 0) -> Any:
+        """The form of `look_up`, as a tree for `tree_sum`."""
+        if self.feature[node] < 0:
+            return float(values[node])
+        sides = [self.as_branches(columns, values, side[node]) for side in (self.children_left, self.children_right)]
+        return branch(columns[self.feature[node]], self.threshold[node], self.missing_go_to_left[node], *sides)
 
 
 # %% ../../../nbs/17_models/05_trees/03_tree.ipynb #abf7bc72
@@ -635,3 +643,6 @@ class TreeModel(CostClassifier):
         """
         tree = self._fitted_tree()
         return draw_rules(tree, self._columns(feature_names), tree.describe, max_depth, ax)
+
+    def _margin_form(self, columns: list[Term]) -> Term:
+        return tree_sum([self.tree_.as_branches(columns, self.tree_.margin)])

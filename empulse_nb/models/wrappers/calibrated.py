@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from ...costs.gain import Costs
 from ...estimators.contributions import additive_terms
 from ...estimators.copies import HoldsEstimator, fresh_copy
+from ...estimators.form import Term, form_of, softmax_form
 from ...estimators.view import View, comes_from
 from ...metrics.pricing import Pricing
 from ...metrics.strategy import Capability
@@ -56,6 +57,7 @@ from ...rows.frames import column_names, is_frame, lined_up, n_rows, select_rows
 from ...rows.labels import read_classes
 from ...rows.values import as_probabilities, as_weights
 from ...tables.reader import allow_drift
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = ["RULE_DOCS", "TrainedBooster", "CrossFit", "DecisionRule", "read_classes_to_fit", "CalibratedClasses"]
@@ -607,3 +609,8 @@ class CalibratedClasses(HoldsEstimator, Stored, ClassifierMixin, BaseEstimator):
         """The calibrated probability of each of `classes_`."""
         check_is_fitted(self)
         return self.scaling_.predict(raw_probabilities(self.estimator_, in_layout(X, self.layout_)))
+
+    def _proba_form(self, inputs: Inputs) -> list[Term]:
+        scaling = self.scaling_
+        logs = [np.log(share + scaling.floor_) for share in form_of(self.estimator_, "_proba_form", inputs)]
+        return softmax_form([scaling.slope_ * log + bias for log, bias in zip(logs, scaling.bias_)])

@@ -15,12 +15,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.isotonic import IsotonicRegression
 
 from ...estimators.contributions import additive_terms
+from ...estimators.form import Term, form_of, interpolate, total
 from ..core.guard import Guarded, guard
 from ..core.wrapper import sorted_columns
 from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
 from ...plumbing.storage import Stored
 from ...rows.values import as_probabilities
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = [
@@ -155,6 +157,17 @@ class Calibrated(Stored, ClassifierMixin, BaseEstimator):
         second = self.curve.predict(log_odds(self.estimator, X, self.floor))
         return np.column_stack((1 - second, second))
 
+    def _proba_form(self, inputs: Inputs) -> list[Term]:
+        if hasattr(self.estimator, "decision_function"):
+            score = form_of(self.estimator, "_decision_form", inputs)
+        else:
+            score = floored_logit(form_of(self.estimator, "_proba_form", inputs)[1], self.floor)
+        if isinstance(self.curve, Platt):
+            second = self.curve.predict(score)
+        else:
+            second = interpolate(score, self.curve.X_thresholds_, self.curve.y_thresholds_)
+        return [1 - second, second]
+
 
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #fdedf307
 def calibrate(model: Any, score: Array, y: Array, weight: Array | None, method: str) -> tuple[Calibrated, Array]:
@@ -227,6 +240,15 @@ class ClassShares(NamedTuple):
         weight = np.ones(len(y)) if weight is None else weight
         return weight if self.live is None else weight * self.live[y] / self.trained[y]
 
+    def shift_form(self, proba: list[Term]) -> list[Term]:
+        """The form of `shift`."""
+        if self.live is None:
+            return proba
+        seen = self.trained > 0
+        scaled = {k: proba[k] * (self.live[k] / self.trained[k]) for k in np.flatnonzero(seen).tolist()}
+        whole = total(list(scaled.values()))
+        return [self.live[seen].sum() * (scaled[k] / whole) if seen[k] else self.live[k] for k in range(len(proba))]
+
 
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #7b5d3e01
 def read_base_rate(base_rate: Any, classes: Array, event: Any = None) -> Array:
@@ -260,6 +282,10 @@ class Shrinkage(NamedTuple):
         if self.centre is None or not np.allclose(shares.current, self.found_at, atol=0):
             return proba
         return self.factor * proba + (1 - self.factor) * self.centre
+
+    def after_shift_form(self, proba: list[Term], shares: ClassShares) -> list[Term]:
+        """The form of `apply` on the shifted probabilities."""
+        return list(self.apply(np.array(shares.shift_form(proba), dtype=object), shares))
 
 
 # %% ../../../nbs/17_models/04_wrappers/01_calibration.ipynb #91ffed79

@@ -17,6 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import merged_terms
+from ...estimators.form import Form
 from ...estimators.view import View, comes_from, is_search, parts
 from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.pricing import Pricing, check_known_beforehand, read_loss
@@ -39,6 +40,7 @@ from empulse_nb.rows.frames import (
     read_column,
 )
 from ...rows.values import as_vector
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = ["SHOWN_ATTRIBUTES", "without_columns", "with_columns", "WithCostColumns"]
@@ -391,6 +393,14 @@ class WithCostColumns(TrainingWrapper):
             for name, alias in getattr(own_requests(step), method).requests.items():
                 if own.requests.get(name) is None:
                     own.add_request(param=name, alias=alias)
+
+    def _inputs_form(self, inputs: Inputs) -> Inputs:
+        self._new_rows(inputs.frame.set_axis(inputs.labels, axis=1)[:1])  # refuses other columns
+        return inputs.without(self._hidden())
+
+    def _as_form(self, inputs: Inputs, costs: Parameters) -> Form:
+        columns = self._for_predict(self._known_columns())
+        return super()._as_form(inputs, {name: inputs.amount(column) for name, column in columns.items()})
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimator_")

@@ -14,7 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from ...costs.cost_form import costs_form, risk_outputs
 from ...costs.gain import Costs, bayes_threshold
+from ...estimators.form import Form, cannot_export, form_of
 from ...metrics.pricing import Pricing
 from ..core.amounts import HeldOutAmounts, deciding_costs
 from ..core.constructors import with_constructor
@@ -27,6 +29,7 @@ from ...plumbing.checks import UnsupportedError, check_number
 from ...plumbing.docstrings import shared_docs
 from ...ranking.curves import threshold_at
 from ...tables.reader import allow_drift
+from ...tables.table_form import Inputs
 
 # %% auto #0
 __all__ = ["break_even", "bayes_acts", "CSThresholdClassifier", "lowest_selected", "CSRateClassifier"]
@@ -136,6 +139,21 @@ class CSThresholdClassifier(DecisionRule):
         if self._from_costs():
             return bayes_acts(*self._risks_and_costs(X, call))
         return self._event_score(self.estimator_, X) >= self.decision_
+
+    def _as_form(self, inputs: Inputs, costs: Parameters) -> Form:
+        proba = form_of(self.estimator_, "_proba_form", inputs)
+        risk, score = (
+            self._shrinkage.after_shift_form(proba, self._shares(live))[self._event_index]
+            for live in (self._live_shares(), self.decided_for_)
+        )
+        outputs = {"risk": risk} if self._offers("predict_risk") and not self.event_assumed_ else {}
+        if self._from_costs():
+            cells = costs_form(self._cells_form(inputs, costs))
+            acts = bayes_acts(risk, cells)
+            outputs = risk_outputs(risk, cells) if outputs else {}
+        else:
+            acts = score >= self.decision_
+        return self._acting_form(self.constant_ > 0 if self.constant_ and not costs else acts, outputs)
 
 
 # %% ../../../nbs/17_models/04_wrappers/03_decision_rules.ipynb #fb7fc230
@@ -344,3 +362,7 @@ class CSRateClassifier(DecisionRule):
                 f"rate is given, so predict cannot use {sorted(call)}. To rank by money under a limit, pass "
                 "decisions.expected_gain to decisions.select."
             )
+
+    def _as_form(self, inputs: Inputs, costs: Parameters) -> Form:
+        way_out = "Export a CSThresholdClassifier, and take the top share by its risk or gain where the rows are."
+        raise cannot_export("CSRateClassifier, which ranks a batch,", way_out)
