@@ -199,7 +199,8 @@ def answers(thing):
         return [thing.score(table, Y if hasattr(thing, "classes_") else GAINS), *chosen]
     y = WORDS if "fraud" in thing.classes_.tolist() else Y
     acts = thing.predict(table) == thing.classes_[1]
-    return [thing.score(table, y), *(1 * acts[:12]).tolist(), *thing.predict_proba(table)[:12, 1].tolist()]
+    late = dict.fromkeys(getattr(thing, "late_params_", ()), AMOUNT)
+    return [thing.score(table, y, **late), *(1 * acts[:12]).tolist(), *thing.predict_proba(table)[:12, 1].tolist()]
 
 
 def guests(thing):
