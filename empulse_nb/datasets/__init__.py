@@ -13,11 +13,13 @@ from empulse_nb.datasets.dataset import (
     load_upsell_bank_telemarketing,
 )
 from .generated import CampaignDataset, load_insurance_take_up, make_campaign, make_churn, make_fraud
+from .loan_book import LoanDataset, make_loans
 from ..plumbing.docstrings import public_names
 
 __all__ += [
     "CampaignDataset",
     "Dataset",
+    "LoanDataset",
     "load_churn_tv_subscriptions",
     "load_german_credit",
     "load_insurance_take_up",
@@ -25,6 +27,7 @@ __all__ += [
     "make_campaign",
     "make_churn",
     "make_fraud",
+    "make_loans",
 ]
 
 # %% ../../nbs/09_datasets/00_datasets.ipynb #7ddd3afb

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,8 @@ def _layers(model: Any) -> Iterator[Any]:
         yield from _layers(model[-1])
     elif is_search(model):
         yield from _layers(getattr(model, "best_estimator_", model.estimator))
+    elif hasattr(type(model), "_overrule"):  # a gate, which leaves only some rows to the model inside it
+        yield from _layers(getattr(model, "estimator_", model.estimator))
 
 
 # %% ../../nbs/03_estimators/01_view.ipynb #0a5c6081
@@ -149,6 +152,13 @@ def _distortion(view: View) -> str | None:
 
 
 # %% ../../nbs/03_estimators/01_view.ipynb #e170ee7b
+def _transformed(X: Any, steps: list[Any]) -> Any:
+    for step in steps:
+        if hasattr(step, "transform"):
+            X = step.transform(X)
+    return X
+
+
 class View:
     """A model, seen through the pipelines, searches and frozen shells around it."""
 
@@ -195,14 +205,30 @@ class View:
 
     def table(self, X: Any) -> Any:
         """The rows as they reach the deciding step."""
-        for step in self.earlier_steps:
-            if hasattr(step, "transform"):
-                X = step.transform(X)
-        return X
+        return _transformed(X, self.earlier_steps)
 
     def ask(self, method: str, X: Any, /, **params: Any) -> Any:
         """Call a method of the deciding step on the rows of `X`."""
-        return getattr(self.step, method)(self.table(X), **params)
+        if len(self.layers) == 1:
+            return getattr(self.step, method)(X, **params)
+        with ExitStack() as stack:
+            for gate, _ in self.gates:
+                stack.enter_context(gate._asking())
+            answer = getattr(self.step, method)(self.table(X), **params)
+        return self.overruled(X, answer) if method == "predict" else answer
+
+    @property
+    def gates(self) -> list[tuple[Any, list[Any]]]:
+        """Each layer that may overrule the deciding step, innermost first, with the steps that rows pass before it."""
+        gates = [layer for layer in self.layers[::-1] if hasattr(type(layer), "_overrule")]
+        steps = self.earlier_steps
+        return [(gate, steps[: len(steps) - len(View(gate).earlier_steps)]) for gate in gates]
+
+    def overruled(self, X: Any, answer: Any) -> Any:
+        """The decisions or gains of the deciding step, after the gates have had their say."""
+        for gate, steps in self.gates:
+            answer = gate._overrule(_transformed(X, steps), answer)
+        return answer
 
     @property
     def named_event(self) -> Any:

@@ -54,6 +54,8 @@ class Gains(NamedTuple):
     # For gains without risks: (action of each row, weights, groups, number of draws, generator) -> draws of the total
     draw_totals: Callable[[Array, Array | None, Array | None, int, np.random.Generator], Array] | None = None
     amounts: ExpectedAmounts | None = None  # those that the model expects. `parameters` holds their means
+    promised: Array | None = None  # whether the model vouches for each row's gains. None if it does for all
+    n_seen: float | None = None  # the effective number of outcomes behind the risks, if they were selected
 
     def as_result(self, index: pd.Index | None) -> Any:
         """As a user gets them: the vector of gains from acting under a cost matrix, and otherwise a frame."""
@@ -161,7 +163,7 @@ def expected_gains(
         advice = "Pass a model with predict_risk, and its table, in their place."
     else:
         view = View(source)
-        gains = _model_gains(view, X, loss, amounts_from(X, dict(costs)), pos_label)
+        gains = view.overruled(X, _model_gains(view, X, loss, amounts_from(X, dict(costs)), pos_label))
         check_risks = check_risks and gains.risk is not None and not view.promises_risks
         advice = "Calibrate the model."
     if check_risks:

@@ -333,6 +333,8 @@ def forecast(
     weight = as_weights(amounts_from(X, sample_weight), n)
     group = read_groups(labels_from(X, groups, "groups"), n)
 
+    if gains.promised is not None:
+        action = np.where(gains.promised, action, terms.idle)
     planned = gains.values[np.arange(n), action] - gains.values[:, terms.idle]
     estimate = float(planned.sum() if weight is None else planned @ weight) + 0.0
     rng = as_generator(random_state)
@@ -343,4 +345,6 @@ def forecast(
     draws = _draw_from_risks(terms, gains, action, weight, group, rng)
     if gains.amounts is not None:  # the atoms of an amount give its shape, and have only roughly its mean
         draws += estimate - draws.mean()
+    elif gains.n_seen is not None:  # the sampling error of the risks, which all rows share
+        draws = estimate + (draws - estimate) * np.sqrt(1 + n / gains.n_seen)
     return _prediction_interval(estimate, draws, confidence)

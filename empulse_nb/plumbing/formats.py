@@ -103,6 +103,7 @@ OWN_TYPES = {
     "optimizers.schedules": (
         "ConstantSchedule CosineAnnealingSchedule ExponentialSchedule LinearSchedule StepSchedule WarmupSchedule"
     ),
+    "records.overlap": "WithinOverlap",
     "samplers.cost_sampler": "BiasRelabler BiasResampler CostSensitiveSampler",
     "tables.columns": "Reading",
     "tables.encoders": "Column ColumnEncoder FeatureReader NumberEncoder",

@@ -8,8 +8,9 @@ __all__ = []
 # %% ../../nbs/22_records/00_records.ipynb #93da45a4
 from ..plumbing.docstrings import public_names
 from .late_labels import follow_up
+from .overlap import WithinOverlap
 
-__all__ += ["follow_up"]
+__all__ += ["WithinOverlap", "follow_up"]
 
 # %% ../../nbs/22_records/00_records.ipynb #e2d145a2
 __dir__ = public_names(__name__)

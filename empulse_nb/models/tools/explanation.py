@@ -220,7 +220,7 @@ def _contributions(
         terms = additive_terms(model, X, direction)
         if terms is None:
             return sampled_shapley(margin_of, X, background)
-    others = terms if background is X else additive_terms(model, background, direction)
+        others = terms if background is X else additive_terms(model, background, direction)
     values, constant = _on_margin(_dense(terms), margin, _dense(others), other_margin)
     _make_add_up(values, margin - constant)
     return values, constant
@@ -339,6 +339,13 @@ def explain(model: Any, X: Any, *, background: Any, target: Any = None, against:
     if stakes is not None:
         more, typical = _contributions(stakes, partial(_log_stakes, stakes), X, background, direction)
         values, constant = values + more, constant + typical
+    for gate, steps in View(model).gates:
+        if gate.overlap_model_ is not None:  # outside the overlap, the reason for a decision is being outside
+            seen = make_pipeline(*steps, gate.overlap_model_)
+            outside = seen.predict_proba(X)[:, 1] < gate.min_overlap
+            labels = _labels_of(step)
+            favoured = gate.otherwise not in labels or direction[labels.index(gate.otherwise)] > 0
+            values[outside] = explain(seen, X, background=background).to_numpy()[outside] * (-1 if favoured else 1)
     frame = pd.DataFrame(values, index=index_of(X), columns=column_names(X), copy=False)
     frame.attrs["constant"] = constant
     return frame
