@@ -10,6 +10,7 @@ import pandas as pd
 PATH = Path(__file__).parent.parent / "nbs" / "guide" / "06_performance.md"
 SHOWN = {  # the cases of each group that the page lists
     "auto": r"^(AutoCS|HistGradientBoosting)",
+    "scorecard": r"^(Scorecard|optbinning) fit",
     "metrics": r"^(empc_score, 1,100|(expected_cost_loss|empc_score|auepc_score), 950,000) rows$",
     "logit": r"(300 x 12|1,500 x 18|3,000 x 22), noisy|70,000 x 20, noisy|200,000 x 50, hard|wide|bank, raw|german, standardised",
     "optimizers": r"genetic, 2,000|ProfLogit fit, EMPC|steps of Adam",
