@@ -99,11 +99,12 @@ class Dataset:
         Returns
         -------
         Dataset
-            Missing numbers stay NaN, and nothing is scaled.
+            Missing numbers stay NaN, times are left out, and nothing is scaled.
         """
         if isinstance(self.data, np.ndarray):
             return self
-        table = pd.get_dummies(pd.DataFrame({name: np.asarray(self.data[name]) for name in self.feature_names}))
+        table = pd.DataFrame({name: np.asarray(self.data[name]) for name in self.feature_names})
+        table = pd.get_dummies(table.select_dtypes(exclude="datetime"))
         data = np.array(table.to_numpy(float), order="C")
         return replace(self, data=data, target=np.array(self.target), feature_names=list(table))
 

@@ -67,7 +67,9 @@ def make_churn(n_samples: int = 5000, *, random_state: Any = 0, backend: Backend
 
 # %% ../../nbs/09_datasets/02_generated.ipynb #b0142d21
 @shared_docs(**DATASET_DOCS)
-def make_fraud(n_samples: int = 10_000, *, random_state: Any = 0, backend: Backend = "pandas") -> Dataset:
+def make_fraud(
+    n_samples: int = 10_000, *, days: int | None = None, random_state: Any = 0, backend: Backend = "pandas"
+) -> Dataset:
     """Invented card payments, about 4% of them fraud, with their `true_probability` of being so.
 
     The costs are those of `fraud_matrix`: an investigation of 10, against each payment's `amount`.
@@ -76,6 +78,9 @@ def make_fraud(n_samples: int = 10_000, *, random_state: Any = 0, backend: Backe
     ----------
     n_samples : int, default=10000
         The number of rows.
+    days : int, default=None
+        Spread the payments over this many days from Monday 5 January 2026, in order, with a column `time`. Some days
+        are busier than others, and most payments come in the afternoon.
     random_state : int, Generator, RandomState or None, default=0
         The same seed always gives the same rows.
     %(backend)s
@@ -97,6 +102,14 @@ def make_fraud(n_samples: int = 10_000, *, random_state: Any = 0, backend: Backe
     x["recent_payments"] = rng.poisson(1.5, n)
     x["new_device"] = rng.binomial(1, 0.12, n)
     x["card_age"] = rng.randint(1, 61, n)
+    if days is not None:
+        check_number(days, "days", "[1, 36500]", integer=True)
+        busyness = rng.lognormal(0, 0.3, days)
+        day = rng.choice(days, n, p=busyness / busyness.sum())
+        hour = (14 + rng.vonmises(0, 1, n) * 12 / np.pi) % 24
+        seconds = np.sort(86_400 * day + (3600 * hour).astype(int))
+        x["time"] = pd.Timestamp("2026-01-05") + pd.to_timedelta(seconds, unit="s")
+        x["hour"] = x.time.dt.hour.astype(int)
     linear = -6.4 + 0.7 * np.log1p(x.distance) + 0.5 * x.recent_payments + 0.8 * x.new_device
     risk = expit(linear + 1.2 * np.cos((x.hour - 2) * np.pi / 12) + 2 * x.new_device * (x.amount > 150)).to_numpy()
     event = pd.Series(rng.uniform(size=n) < risk, name="fraud")

@@ -7,10 +7,12 @@ __all__ = []
 
 # %% ../../nbs/14_decisions/00_decisions.ipynb #accfaab6
 from .allocation import Allocation, allocate
+from .input_checks import check_inputs
+from .pacing import Pacer
 from .selection import expected_gain, select, target_list
 from ..plumbing.docstrings import public_names
 
-__all__ += ["Allocation", "allocate", "expected_gain", "select", "target_list"]
+__all__ += ["Allocation", "Pacer", "allocate", "check_inputs", "expected_gain", "select", "target_list"]
 
 # %% ../../nbs/14_decisions/00_decisions.ipynb #0a559b74
 from ..inference.bootstrap import Interval

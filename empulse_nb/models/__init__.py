@@ -57,10 +57,11 @@ __all__ += [
 from .automatic import amount_model as amount_model  # which fills in LearnsAmounts
 from .automatic.autocs import AutoCSClassifier
 from .automatic.risk_model import AutoRiskClassifier
+from .tools.backtesting import backtest
 from .tools.comparison import compare
 from .tools.distillation import distil, gain_kept
 
-__all__ += ["AutoCSClassifier", "AutoRiskClassifier", "compare", "distil", "gain_kept"]
+__all__ += ["AutoCSClassifier", "AutoRiskClassifier", "backtest", "compare", "distil", "gain_kept"]
 
 # %% ../../nbs/17_models/00_models.ipynb #ec0de87a
 from .automatic.scorecard import ScorecardClassifier

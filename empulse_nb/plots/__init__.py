@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/15_plots/00_plots.ipynb #de4f0d51
+from .backtest_plot import BacktestDisplay
 from empulse_nb.plots.campaign_plots import (
     ActionRegionsDisplay,
     BudgetDisplay,
@@ -28,6 +29,7 @@ from ..plumbing.docstrings import public_names
 
 __all__ += [
     "ActionRegionsDisplay",
+    "BacktestDisplay",
     "BudgetDisplay",
     "ComparisonDisplay",
     "ConvergenceDisplay",

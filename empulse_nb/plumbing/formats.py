@@ -63,6 +63,7 @@ OWN_TYPES = {
     "costs.cost_table": "CostTable",
     "costs.definition": "Signature",
     "costs.formulas": "CellFormulas Formulas",
+    "decisions.pacing": "Pacer",
     "distributed.dask_classifier": "DaskCSBoostClassifier DaskCSLogitClassifier",
     "metrics.expected_cost": "Cost LogCost Profit Savings",
     "metrics.max_profit": "MaxProfit MinCost",
