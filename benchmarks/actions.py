@@ -72,10 +72,10 @@ def bayes_savings(frame: pd.DataFrame, labels: Any, seed: int) -> dict[str, floa
     return {name: table.savings(y[new], taken) for name, taken in actions.items()}
 
 
-def campaign(n: int, kind: str, seed: int) -> tuple[Any, Any, Any]:
-    """Twenty columns, the true gains of three actions, and those gains with noise."""
+def campaign(n: int, kind: str, seed: int, width: int = 20) -> tuple[Any, Any, Any]:
+    """The columns, the true gains of three actions, and those gains with noise."""
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n, 20))
+    X = rng.normal(size=(n, width))
     effects = {
         "smooth": (X[:, 0] + 0.5 * X[:, 1], X[:, 2] - X[:, 0]),
         "steps": (np.where(X[:, 0] > 0.3, 1, -1), np.where(X[:, 1] > 0.7, 2, -1)),
@@ -155,10 +155,12 @@ def report() -> tuple[pd.DataFrame, ...]:
 
 
 def cases() -> Iterator[Case]:
-    def fitting(policy: Any, n: int) -> Any:
-        X, _, gain = campaign(n, "smooth", 0)
+    def fitting(policy: Any, n: int, width: int = 20) -> Any:
+        X, _, gain = campaign(n, "smooth", 0, width)
         return lambda: policy.fit(X, gain)
 
     for n in (1000, 50_000):
         for policy in (TreePolicy(max_depth=2), TreePolicy(), LinearPolicy()):
             yield Case(f"{policy!r}.fit, {n:,} x 20", lambda _, policy=policy, n=n: fitting(policy, n), target=None)
+    for width in (100, 400, 1600):
+        yield Case(f"TreePolicy().fit, 5,000 x {width}", lambda _, p=width: fitting(TreePolicy(), 5000, p), target=None)

@@ -105,7 +105,23 @@ def evaluation(n: int, lib: Any) -> Any:
     return lambda: lib.uplift.evaluate_policies(y, treated, {"rule": score > 0}, **MONEY)
 
 
+def planning(n: int, explore: float, lib: Any) -> Any:
+    rng = np.random.default_rng(0)
+    gain = pd.DataFrame({"none": 0.0, "text": rng.normal(1, 3, n), "call": rng.normal(2, 9, n)})
+    limits = {"budget": n / 2, "spend": {"text": 1, "call": rng.uniform(3, 9, n)}, "capacity": {"call": n // 25}}
+    return lambda: lib.uplift.plan_campaign(gain, **limits, explore=explore, random_state=0)
+
+
+def deciles(n: int, lib: Any) -> Any:
+    y, score, treated = ranked(n)
+    return lambda: lib.uplift.check_campaign(y, treated, by=score, **MONEY)
+
+
 def cases() -> Iterator[Case]:
+    for n in (1000, 10**6):
+        yield Case(f"plan_campaign, {n:,} rows", partial(planning, n, 0.0), target=None)
+        yield Case(f"plan_campaign, exploring, {n:,} rows", partial(planning, n, 0.02), target=None)
+        yield Case(f"check_campaign by decile, {n:,} rows", partial(deciles, n), target=None)
     yield Case("qini_score, 1,000,000 rows", partial(qini, 10**6), target=None)
     yield Case("evaluate_policies, 1,000,000 rows", partial(evaluation, 10**6), target=None)
 

@@ -20,6 +20,7 @@ from empulse_nb.uplift import UpliftPolicy
 
 SEEDS = range(1000, 1010)
 VARYING = ["driven away", "unrelated to risk", "values per row", "chosen by staff", "three arms"]
+STAFF = ["weak slopes", "a segment", "in the log-odds", "follows the risk"]
 FLAT = ["no effect", "constant effect"]
 Effects = Callable[[Any, Array, Array, Any], Array]  # from X, y, arm and new rows, the effect of each arm but the first
 
@@ -79,13 +80,32 @@ def scenario(name: str, n: int, seed: int, width: int = 10) -> tuple[Array, Arra
     return X, y, arm, chances[:, 1:] - chances[:, :1], value, np.array(prices)
 
 
+def staff_scenario(name: str, n: int, seed: int) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """The same, for weak effects where staff select strongly on a risk that bends, steps and interacts."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 10))
+    x = X.T
+    margin = -1 + 0.7 * x[0] + 0.25 * (x[1] ** 2 - 1) - 0.4 * x[2] * x[3] + 0.7 * (x[4] > 0.2) - 0.3
+    risk = expit(margin)
+    effect, price = {
+        "weak slopes": (0.05 + 0.06 * x[6] - 0.03 * x[7], 5),
+        "a segment": (-0.02 + 0.16 * (x[6] < -0.1), 5),
+        "in the log-odds": (expit(margin + 0.3 + 0.4 * x[7]) - risk, 6),
+        "follows the risk": (-0.04 + 0.3 * risk, 5),
+    }[name]
+    treated = (risk + effect).clip(0, 1)
+    arm = rng.binomial(1, 0.05 + 0.9 * expit(1.8 * (margin + 1)))
+    y = rng.binomial(1, np.where(arm, treated, risk)).astype(float)
+    return X, y, arm, (treated - risk)[:, None], np.full((n, 1), 100.0), np.array([price])
+
+
 def with_control(gains: Array) -> Array:
     return np.column_stack([np.zeros(len(gains)), gains])
 
 
 def result(method: Effects, name: str, n: int, seed: int) -> float:
     """The percentage of the oracle's extra profit; for a flat effect, the money lost per 100 rows."""
-    X, y, arm, effects, value, prices = scenario(name, n + 10_000, seed)
+    X, y, arm, effects, value, prices = (staff_scenario if name in STAFF else scenario)(name, n + 10_000, seed)
     gains = with_control(value[n:] * effects[n:] - prices)
     chosen = with_control(value[n:] * method(X[:n], y[:n], arm[:n], X[n:]) - prices).argmax(axis=1)
     single_arm = gains.mean(axis=0).max()
@@ -121,6 +141,16 @@ EXPERIMENTS = {  # the column of arms, that of outcomes, other columns to drop, 
 }
 
 
+def by_risk(numbers: Array, y: Array, worth: Array, train: Array, test: Array) -> Array:
+    """One arm for one end of a ranking by the expected outcome. The training rows choose the arm, end and cut."""
+    risk = LinearRegression().fit(numbers[train], y[train]).predict(numbers)
+    gains = worth[train] - worth[train, :1]
+    rules = [end * risk >= cut for end in (1, -1) for cut in np.quantile(end * risk[train], np.arange(20) / 20)]
+    earned = np.array([treated[train] @ gains for treated in rules])
+    rule, arm = np.unravel_index(earned.argmax(), earned.shape)
+    return arm * rules[rule][test]
+
+
 def real(path: Path, n_splits: int = 3) -> dict[str, str]:
     """Each method's money per 100 held-out rows over the best single arm, by doubly robust scores."""
     name = path.name.removesuffix(".csv.gz")
@@ -136,12 +166,16 @@ def real(path: Path, n_splits: int = 3) -> dict[str, str]:
     means = residual @ got / got.sum(axis=0)
     worth = value * (means + got / got.mean(axis=0) * (residual[:, None] - means)) - prices
     row = {"over the best single arm, per 100 rows": name}
-    for label, method in methods().items():
+    for label, method in {**methods(), "targeting by risk": None}.items():
         X = table.iloc if method is ours else numbers
         extras = []
         for seed in SEEDS[:n_splits]:
             train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [min(len(y) // 2, 20_000)])
-            chosen = with_control(value * method(X[train], y[train], arm[train], X[test]) - prices[1:]).argmax(axis=1)
+            if method is None:
+                chosen = by_risk(numbers, y, worth, train, test)
+            else:
+                effects = method(X[train], y[train], arm[train], X[test])
+                chosen = with_control(value * effects - prices[1:]).argmax(axis=1)
             extras.append(100 * (worth[test, chosen] - worth[test, worth.mean(axis=0).argmax()]).mean())
         row[label] = spelt(extras)
     return row
@@ -150,6 +184,7 @@ def real(path: Path, n_splits: int = 3) -> dict[str, str]:
 def earnings() -> list[pd.DataFrame]:
     """The tables that do not depend on the machine."""
     tables = [generated("% of the oracle's extra profit", VARYING, n) for n in (5000, 20_000)]
+    tables.append(generated("the same % under strong selection", STAFF, 5000))
     tables.append(generated("lost per 100 rows", FLAT, 5000))
     folder = os.environ.get("EMPULSE_NB_REFERENCE_DATA")
     paths = [Path(folder, f"{name}.csv.gz") for name in EXPERIMENTS] if folder else []

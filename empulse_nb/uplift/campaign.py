@@ -6,10 +6,11 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
@@ -19,8 +20,9 @@ from ..plumbing.arrays import Array
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
 from ..rows.frames import lined_up
+from ..rows.values import effective_sample_size, relative_weights
 from .experiment import MIN_ROWS
-from .scores import RECORD_DOCS, Record, possible_outcomes, read_record, resamples_of
+from .scores import RECORD_DOCS, Record, possible_outcomes, read_record, resamples_of, segments_of
 
 # %% auto #0
 __all__ = ["beta_prior", "CampaignResult", "check_campaign", "holdout_size"]
@@ -40,14 +42,42 @@ def _per_treated_row(record: Record, resamples: Resamples, high: Array, terms: A
     return money_interval(resamples, high, np.divide, terms, treated)
 
 
-def _total_profit(record: Record, resamples: Resamples, high: Array, possible: Array) -> Interval:
+def _profit_and_effect(record: Record, resamples: Resamples) -> tuple[Interval, Interval]:
+    high, possible = possible_outcomes(record, resamples)
     weight = np.ones(len(record.y)) if record.weight is None else record.weight
     treated = record.arm > 0
     level, slope = record.payoff
     certain = weight @ (level[:, 1] - level[:, 0])
-    uncertain = treated * slope[:, 1] * possible - slope[:, 0] * _untreated_outcome(record, possible)
+    untreated = _untreated_outcome(record, possible)
+    uncertain = treated * slope[:, 1] * possible - slope[:, 0] * untreated
     per_row = _per_treated_row(record, resamples, high, uncertain)
-    return Interval(*(float(certain + (weight @ treated) * end) for end in per_row))
+    profit = Interval(*(float(certain + (weight @ treated) * end) for end in per_row))
+    return profit, _per_treated_row(record, resamples, high, treated * possible - untreated)
+
+
+# %% ../../nbs/20_uplift/08_campaign.ipynb #4cc1a217
+def _overlap(record: Record) -> dict[str, float]:
+    is_control = record.arm == 0
+    of_control = record.propensity[:, 0]
+    stands_for = (relative_weights(record.weight, len(is_control)) * (1 / of_control - 1))[is_control]
+    return {
+        "treated": int(np.sum(~is_control)),
+        "controls": int(np.sum(is_control)),
+        "effective_controls": effective_sample_size(stands_for) if stands_for.any() else 0.0,
+        "least_control_chance": of_control.min() if len(of_control) else np.nan,
+    }
+
+
+def _by_segment(record: Record, by: Any, X: Any, propensity: Any, confidence: float, seed: Any) -> pd.DataFrame:
+    names = [name + end for name in ("profit", "effect") for end in ("", "_low", "_high")]
+    lines = {}
+    for label, rows, part in segments_of(record, by, X, propensity, pooled=True):
+        if part is None:
+            lines[label] = dict.fromkeys(names, np.nan) | _overlap(record.take(rows))
+        else:
+            profit, effect = _profit_and_effect(part, resamples_of(part, confidence, seed))
+            lines[label] = dict(zip(names, [*profit, *effect])) | _overlap(part)
+    return pd.DataFrame(list(lines.values()), pd.Index(list(lines), name="segment"))
 
 
 # %% ../../nbs/20_uplift/08_campaign.ipynb #af19d314
@@ -110,6 +140,10 @@ class CampaignResult:
         The Beta distribution with that mean and its standard error. NaN unless the accept rate is above zero.
     n_treated : float
         The number of treated rows, counting their weights.
+    segments : DataFrame or None
+        With `by`, a row for each segment: its `profit` and `effect`, each with a `_low` and a `_high` end, and its
+        overlap. That is the rows `treated`, the `controls`, the `effective_controls` that their weights leave, and the
+        `least_control_chance` of any row.
 
     Examples
     --------
@@ -126,6 +160,7 @@ class CampaignResult:
     alpha: float
     beta: float
     n_treated: float
+    segments: pd.DataFrame | None = field(default=None, compare=False)
 
     @property
     def prior(self) -> dict[str, float]:
@@ -153,6 +188,8 @@ class CampaignResult:
             lines.append(f"Accept rate: {_spelt(self.accept_rate, '.1%')}")
         if self.effect.low <= 0 <= self.effect.high:
             lines.append("The treatment may have had no effect at all.")
+        if self.segments is not None:
+            lines.append(self.segments.to_string(float_format=lambda x: f"{x:,.0f}" if abs(x) > 99 else f"{x:.3g}"))
         return "\n".join(lines)
 
 
@@ -170,6 +207,7 @@ def check_campaign(
     X: Any = None,
     propensity: Any = None,
     groups: ArrayLike | str | None = None,
+    by: ArrayLike | str | None = None,
     control: Any = None,
     value: Any = None,
     price: Any = None,
@@ -182,8 +220,8 @@ def check_campaign(
 ) -> CampaignResult:
     """Measure what a finished campaign earned in total, and its accept rate, against a holdout.
 
-    Pass only the rows that were selected for the campaign: those treated, and those held out. Either `value` or
-    `loss` is required.
+    Pass only the rows that were selected for the campaign: those treated, and those held out. With the `propensity` of
+    `plan_campaign`, pass all of its rows. Either `value` or `loss` is required.
 
     Several arms are taken together, and a row needs only a chance of the control and of the arm that it got, as in a
     plan from `allocate`. `propensity` may then also be the chance of any treatment. Without it and without X, arms of
@@ -196,6 +234,7 @@ def check_campaign(
     %(X)s
     %(propensity)s
     %(groups)s
+    %(segments)s
     %(control)s
     %(money)s
     %(sample_weight)s
@@ -208,7 +247,7 @@ def check_campaign(
     -------
     CampaignResult
         The `profit`, in total and over giving the treated rows the control, the `effect` and the `accept_rate`, each
-        with its interval, and a `prior` for the churn matrix.
+        with its interval, and a `prior` for the churn matrix. With `by`, also the table `segments`.
 
     Examples
     --------
@@ -237,14 +276,14 @@ def check_campaign(
         random_state=random_state,
     )
     resamples = resamples_of(record, confidence, random_state)
-    high, possible = possible_outcomes(record, resamples)
     treated = record.arm > 0
-    change: Array = treated * possible - _untreated_outcome(record, possible)
+    profit, effect = _profit_and_effect(record, resamples)
     return CampaignResult(
-        _total_profit(record, resamples, high, possible),
-        _per_treated_row(record, resamples, high, change),
+        profit,
+        effect,
         *_accept_rate(record, resamples),
         n_treated=float(treated.sum() if record.weight is None else record.weight @ treated),
+        segments=None if by is None else _by_segment(record, by, X, propensity, confidence, random_state),
     )
 
 

@@ -30,7 +30,7 @@ from ..rows.folds import Fold, make_folds
 from ..rows.frames import amounts_from, is_frame, labels_from, lined_up, n_rows, select_rows, to_pandas
 from ..rows.values import as_column, as_weights, relative_weights
 from .experiment import read_arms, read_money
-from .scores import RECORD_DOCS, Record, possible_outcomes, read_record, resamples_of
+from .scores import RECORD_DOCS, Record, possible_outcomes, read_record, resamples_of, segments_of
 
 # %% auto #0
 __all__ = ["TABLE_DOC", "judge", "read_choices", "evaluate_policies", "shared_settings", "compare_policies"]
@@ -91,6 +91,7 @@ def evaluate_policies(
     X: Any = None,
     propensity: Any = None,
     groups: ArrayLike | str | None = None,
+    by: ArrayLike | str | None = None,
     control: Any = None,
     value: Any = None,
     price: Any = None,
@@ -105,6 +106,9 @@ def evaluate_policies(
 
     The policies must not have been learned from these rows; `compare_policies` cross-validates.
 
+    With `by`, the table is indexed by segment and policy, counts each segment's `rows`, and gives money per row of the
+    segment. For the effects of the arms themselves, name each as a policy and pass `value=1` and no price.
+
     Parameters
     ----------
     %(y)s
@@ -114,6 +118,7 @@ def evaluate_policies(
     %(X)s
     %(propensity)s
     %(groups)s
+    %(segments)s
     %(control)s
     %(money)s
     %(sample_weight)s
@@ -142,7 +147,21 @@ def evaluate_policies(
     )
     n = len(record.y)
     choices = {name: read_choices(policy, record.arms, n, f"policies[{name!r}]") for name, policy in named.items()}
-    return judge(record, choices, [np.full(n, k) for k in range(len(record.arms))], confidence, random_state)
+    single_arms = [np.full(n, k) for k in range(len(record.arms))]
+    whole = judge(record, choices, single_arms, confidence, random_state)
+    if by is None:
+        return whole
+    labels = []
+    tables = []
+    for label, rows, part in segments_of(record, by, X, propensity):
+        table = whole.iloc[:0].reindex(whole.index)
+        if part is not None:
+            own = {name: choice[rows] for name, choice in choices.items()}
+            table = judge(part, own, [arm[rows] for arm in single_arms], confidence, random_state)
+        labels.append(label)
+        tables.append(table.astype({"best_arm": object}).assign(rows=len(rows)))
+    index = pd.MultiIndex.from_product([pd.Index(labels, dtype=object), whole.index], names=["segment", "policy"])
+    return pd.concat(tables).set_axis(index)
 
 
 # %% ../../nbs/20_uplift/06_evaluation.ipynb #9f8078f7

@@ -5,18 +5,19 @@
 # %% ../../nbs/20_uplift/04_scores.ipynb #d0413744
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..inference.bootstrap import Resamples
 from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array, Parameters
 from ..rows.folds import independent_units, read_groups
-from ..rows.frames import amounts_from, labels_from, n_rows
-from ..rows.values import as_weights, relative_weights
+from ..rows.frames import amounts_from, column_names, labels_from, n_rows
+from ..rows.values import as_column, as_weights, relative_weights
 from empulse_nb.uplift.experiment import (
     Payoff,
     check_arm_sizes,
@@ -33,7 +34,16 @@ from empulse_nb.uplift.experiment import (
 from .nuisance import cross_fit, doubly_robust
 
 # %% auto #0
-__all__ = ["MIN_GROUPS", "RECORD_DOCS", "Record", "ArmResamples", "resamples_of", "possible_outcomes", "read_record"]
+__all__ = [
+    "MIN_GROUPS",
+    "RECORD_DOCS",
+    "Record",
+    "ArmResamples",
+    "resamples_of",
+    "possible_outcomes",
+    "read_record",
+    "segments_of",
+]
 
 
 # %% ../../nbs/20_uplift/04_scores.ipynb #79e64aa4
@@ -65,12 +75,16 @@ class Record(NamedTuple):
 
 
 # %% ../../nbs/20_uplift/04_scores.ipynb #6e6330af
-def _guesses_without_features(y: Array, arm: Array, weight: Array, propensity: Array | None) -> tuple[Array, Array]:
+def _guesses_without_features(
+    y: Array, arm: Array, weight: Array, propensity: Array | None, pooled: bool
+) -> tuple[Array, Array]:
     """Return the outcome and the chance of each arm, for each row."""
     shape = (len(y), arm.max() + 1)
     if propensity is None:
         propensity = np.broadcast_to(np.bincount(arm, weight) / weight.sum(), shape)
     stands_for = weight / propensity[np.arange(len(y)), arm]
+    if pooled:
+        stands_for = stands_for * np.maximum(propensity[:, 1], 1e-12)
     means = np.bincount(arm, stands_for * y) / np.bincount(arm, stands_for)
     return np.broadcast_to(means, shape), propensity
 
@@ -184,7 +198,7 @@ def read_record(
     check_arm_sizes(arm, arms, weight)
     chances = known_propensity(propensity, arm, arms, relative, units, only_control=pooled)
     if X is None:
-        outcomes, chances = _guesses_without_features(outcome, arm, relative, chances)
+        outcomes, chances = _guesses_without_features(outcome, arm, relative, chances, pooled)
     else:
         outcomes, chances = cross_fit(
             X, outcome, arm, arms, chances, pooled, groups=groups, sample_weight=weight, **fitting
@@ -193,6 +207,51 @@ def read_record(
 
 
 # %% ../../nbs/20_uplift/04_scores.ipynb #c123ac13
+_MOST_LEVELS = 12  # numbers with no more values than months have are labels
+_MOST_SEGMENTS = 200
+
+
+def _read_segments(by: Any, X: Any, record: Record) -> pd.Series:
+    """The segment of each row."""
+    if isinstance(by, str) and by == "propensity" and by not in (column_names(X) or []):
+        by = np.round(1 - record.propensity[:, 0], 9)
+    if isinstance(by, str) and isinstance(X, pd.DataFrame) and by in X:
+        by = X[by]  # with its categories
+    column = as_column(labels_from(X, by, "by"), "by", len(record.y))
+    labels = by.reset_index(drop=True) if isinstance(by, pd.Series) else pd.Series(column).infer_objects()
+    if pd.api.types.is_numeric_dtype(labels) and labels.nunique() > _MOST_LEVELS:
+        numbers = labels.astype(float)
+        decile = np.ceil(10 * numbers.rank(pct=True) - 1e-9)
+        ends = numbers.groupby(decile).agg(["min", "max"])
+        names = pd.IntervalIndex.from_arrays(ends["min"], ends["max"], closed="both")
+        return pd.Series(pd.Categorical.from_codes(ends.index.get_indexer(decile), names, ordered=True))
+    if labels.nunique() > _MOST_SEGMENTS:
+        raise ValueError(f"by has {labels.nunique():,} values. Pass at most {_MOST_SEGMENTS} segments, or numbers.")
+    return labels
+
+
+# %% ../../nbs/20_uplift/04_scores.ipynb #2d19138a
+def segments_of(
+    record: Record, by: Any, X: Any, propensity: Any, pooled: bool = False
+) -> Iterator[tuple[Any, Array, Record | None]]:
+    """Each segment's label, its rows, and its record if it has enough of every arm. Missing labels are a segment."""
+    weight = relative_weights(record.weight, len(record.y))
+    units = np.arange(len(weight)) if record.units is None else record.units
+    codes, labels = pd.factorize(_read_segments(by, X, record), sort=True, use_na_sentinel=False)
+    for code, label in enumerate(labels):
+        rows = np.flatnonzero((codes == code) & (weight > 0))
+        part = record.take(rows)
+        if min(len(pd.unique(units[rows][part.arm == k])) for k in range(len(record.arms))) < MIN_GROUPS:
+            yield label, rows, None
+            continue
+        if X is None:
+            stated = None if propensity is None else part.propensity
+            outcomes, chances = _guesses_without_features(part.y, part.arm, weight[rows], stated, pooled)
+            part = part._replace(outcomes=outcomes, propensity=chances)
+        yield label, rows, part
+
+
+# %% ../../nbs/20_uplift/04_scores.ipynb #b707818d
 RECORD_DOCS = {
     "y": """
         y : array-like of shape (n_samples,)
@@ -222,6 +281,12 @@ RECORD_DOCS = {
         loss : CostTable, CostMatrix or Metric, default=None
             The cost of each of two outcomes when it is seen under each arm, in place of `value` and `price`. In a
             matrix, leaving alone is the control and acting is the one other arm.""",
+    "segments": """
+        by : array-like of shape (n_samples,) or str, default=None
+            Each row's segment, or the name of a column of X. Numbers with over 12 values, such as scores, are cut into
+            deciles; "propensity" does so with the chance of being treated. It must not depend on these rows' outcomes,
+            as the scores of a model trained on them do. Each interval holds for its own segment, so of twenty, one
+            will miss by chance. A segment with under five rows or groups in some arm gets NaN.""",
     "params": """
         **params : float, array-like of shape (n_samples,) or str
             The parameters of `loss`, or the names of the columns of X that hold them.""",

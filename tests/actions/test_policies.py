@@ -445,3 +445,11 @@ class TestCompare:
         ).profit
         assert twice["BayesPolicy"] == approx(once["BayesPolicy"], rel=0.01)
         assert once["BayesPolicy"] < compare([bayes(SCALED_LOGIT)], PRICED, Y, **TRIAL).profit["BayesPolicy"] - 1
+
+
+def test_the_default_tree_finds_a_pure_interaction_in_a_wide_table():
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(1500, 300))
+    true = np.sign(wide[:, 170] * wide[:, 290])
+    gain = np.column_stack([np.zeros(1500), true + 2 * rng.normal(size=1500)])
+    assert np.mean(TreePolicy().fit(wide, gain).predict(wide) == (true > 0)) > 0.95

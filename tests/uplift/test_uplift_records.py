@@ -70,3 +70,12 @@ def test_pieces_join_up_to_the_curve(size):
     pieces = [np.vstack(piece) for piece in curve_pieces(score, Y, weight=weight, size=size)]
     joined = np.hstack([pieces[0], *(piece[:, 1:] for piece in pieces[1:])])
     np.testing.assert_allclose(joined, np.vstack(trace_curve(score, Y, weight=weight)))
+
+
+def test_staff_who_select_on_an_interaction_make_no_effect():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 12))
+    margin = 0.8 * rows[:, 0] + 0.5 * np.abs(rows[:, 1]) + 0.6 * rows[:, 2] * rows[:, 3]
+    treated = rng.random(4000) < 1 / (1 + np.exp(-1.5 * margin))
+    policy = UpliftPolicy().fit(rows, margin + rng.normal(size=4000), treatment=treated)
+    assert abs(policy.effect(rows).mean().item()) < 0.08  # two standard errors
