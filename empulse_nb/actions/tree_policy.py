@@ -29,7 +29,7 @@ from empulse_nb.models.trees.tree import (
     size_text,
     write_rules,
 )
-from ..plumbing.arrays import Array
+from ..plumbing.arrays import Array, blocks
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
 from ..rows.folds import stratified_folds
@@ -66,6 +66,42 @@ def _make_grid(X: Array, max_bins: int | None) -> _Grid:
             columns.append((codes, edges, j, False))
     all_codes, all_edges, feature, gaps_first = zip(*columns)
     return _Grid(np.array(all_codes, np.uint8), list(all_edges), list(feature), list(gaps_first))
+
+
+# %% ../../nbs/19_actions/04_tree_policy.ipynb #17e3b977
+_MOST_EXACT = 100  # columns, up to which the default tree searches all pairs
+_N_SCREENED = 60
+
+
+def _interaction_strength(codes: Array, gain: Array) -> Array:
+    """For each column, the largest squared sum of its product with any column and an action's `gain` (lines)."""
+    width, n = codes.shape
+    step = math.ceil(min(width / 500, n * width**2 / 2e9))  # all rows up to 500 columns, or while that is quick
+    ranks = codes[:, ::step].astype(np.float32)
+    ranks -= ranks.mean(axis=1, keepdims=True)
+    ranks /= ranks.std(axis=1, keepdims=True) + 1e-6
+    strength = np.zeros(width)
+    for own in gain[:, ::step].astype(np.float32):
+        for some in blocks(width, 500):
+            strength[some] = np.maximum(strength[some], np.max(((ranks[some] * own) @ ranks.T) ** 2, axis=1))
+    return strength
+
+
+def _step_strength(column: Array, gain: Array) -> float:
+    """The largest squared z-score, up to a common factor, of a step in an action's centred `gain` (lines)."""
+    share = np.bincount(column).cumsum() / len(column)
+    below = np.array([np.bincount(column, own).cumsum() for own in gain])
+    return float(np.max(below**2 / (share * (1 - share) + 0.01)))
+
+
+def _screened(codes: Array, gain: Array, at_once: Array) -> Array:
+    """The columns that rank highest by what one question earns `at_once`, by a step, or by an interaction."""
+    centred = gain - gain.mean(axis=1, keepdims=True)
+    centred /= np.abs(centred).max() or 1.0
+    steps = np.array([_step_strength(column, centred) for column in codes])
+    strengths = np.array([at_once, steps, _interaction_strength(codes, centred)])
+    places = np.argsort(-strengths, kind="stable").argsort()
+    return np.sort(places.min(axis=0).argsort(kind="stable")[:_N_SCREENED])
 
 
 # %% ../../nbs/19_actions/04_tree_policy.ipynb #952ae72f
@@ -117,9 +153,10 @@ def refined(split: Split, X: Array, gain: Array, rows: Array, rounding: float) -
 
 # %% ../../nbs/19_actions/04_tree_policy.ipynb #81f15e64
 class Grower:
-    """Grows trees on one table. `gain` includes the row weights."""
+    """Grows trees on one table. `gain` includes the row weights. With `screen`, each node screens a wide table."""
 
-    def __init__(self, X: Array, gain: Array, min_leaf: float, max_bins: int | None) -> None:
+    def __init__(self, X: Array, gain: Array, min_leaf: float, max_bins: int | None, screen: bool = False) -> None:
+        self.screen = screen
         self.X = X
         self.gain = gain - gain[:, :1]
         self.min_leaf = float(min_leaf)
@@ -133,12 +170,18 @@ class Grower:
         amounts = np.ascontiguousarray(self.gain[rows].T)
         amounts[0] = 1
         n_bins = np.array([len(edges) for edges in grid.edges])
-        as_leaf, as_split = side_values(grid.codes.take(rows, axis=1), n_bins, amounts, self.min_leaf, look_ahead)
+        codes = grid.codes.take(rows, axis=1)
+        columns = np.arange(len(codes))
+        if look_ahead and self.screen and len(columns) > _MOST_EXACT:
+            as_leaf, _ = side_values(codes, n_bins, amounts, self.min_leaf, False)
+            at_once = np.round(as_leaf.sum(axis=0).max(axis=1) / (1000 * self.rounding))  # so that ties stay ties
+            columns = _screened(codes, amounts[1:], at_once)
+        as_leaf, as_split = side_values(codes[columns], n_bins[columns], amounts, self.min_leaf, look_ahead)
         worth = np.maximum(as_leaf, as_split - 2 * self.rounding).sum(axis=0)
         if worth.max() <= to_beat + self.rounding:
             return None
         j, t = np.argwhere(worth >= worth.max() - self.rounding)[0]
-        return j, t
+        return columns[j], t
 
     def grow(self, rows: Array, depth: int) -> Split | int:
         """A tree of at most this depth for these rows."""
@@ -197,18 +240,14 @@ def _is_right_everywhere(tree: Split | int, cases: Cases) -> bool:
     return bool((cases.gain[rows, decide(tree, cases.X, rows)] == cases.gain.max(axis=1)).all())
 
 
-def _grower(cases: Cases, min_leaf: float, max_bins: int | None) -> Grower:
-    return Grower(cases.X, cases.weighted_gain, min_leaf, max_bins)
-
-
 def guarded_tree(cases: Cases, min_leaf: float, max_bins: int | None) -> Guarded:
     """The tree of the lowest depth that earns nearly as much as any on held-out rows."""
 
     def decide_at_each_depth(seen: Cases, X: Array) -> list[Array]:
-        grower = _grower(seen, min_leaf, max_bins)
+        grower = Grower(seen.X, seen.weighted_gain, min_leaf, max_bins, screen=True)
         return [decide(grower.grow(np.arange(len(seen.X)), depth), X, np.arange(len(X))) for depth in _DEPTHS]
 
-    grower = _grower(cases, min_leaf, max_bins)
+    grower = Grower(cases.X, cases.weighted_gain, min_leaf, max_bins, screen=True)
     rows = np.arange(len(cases.X))
     two_levels = grower.grow(rows, 2)
     if _is_right_everywhere(two_levels, cases):
@@ -276,7 +315,8 @@ class TreePolicy(LearnedPolicy):
 
     Up to depth 2 no tree that splits between its bins earns more on the training rows, so it finds a pure interaction.
     A deeper one looks two levels ahead at each node. A text column is asked about one level at a time, among its 50
-    commonest. Time grows with the rows, and with the square of the columns and levels.
+    commonest. Time grows with the rows, and with the square of the columns and levels. Past a hundred of those, the
+    default `max_depth` searches only the 60 that promise most, alone or in a pair, and its time grows in proportion.
 
     Parameters
     ----------
@@ -328,7 +368,7 @@ class TreePolicy(LearnedPolicy):
             tree, self.fallback_ = guarded_tree(cases, min_leaf, self.max_bins)
         else:
             check_number(self.max_depth, "max_depth", "[0, 12]", integer=True)
-            tree = _grower(cases, min_leaf, self.max_bins).grow(np.arange(n), self.max_depth)
+            tree = Grower(cases.X, cases.weighted_gain, min_leaf, self.max_bins).grow(np.arange(n), self.max_depth)
         self.tree_ = _with_money(tree, cases)
         self.encoder_.forget_levels(keep=self.tree_.feature)
 

@@ -498,9 +498,10 @@ def _combine(
     learned: list[_Learned], prior: Array, evidence: float, rows: Any, residuals: Residuals, raw: Residuals
 ) -> EffectModel:
     chance = float(expit(evidence - np.log(2)))  # that the effect varies, from odds of two to one against
-    if chance < 0.5:
+    trust = np.exp(min(evidence, np.log(2))) - 1
+    if trust <= 0:
         return EffectModel([], np.zeros(0), raw.constants(raw.outcome), chance)
-    weights = chance * raw.outcome.std() * _blend_weights([one.held_out for one in learned], residuals, prior)
+    weights = trust * raw.outcome.std() * _blend_weights([one.held_out for one in learned], residuals, prior)
     held_out = sum(weight * one.held_out for weight, one in zip(weights, learned))
     constants = raw.constants(raw.outcome - (raw.arms * held_out).sum(axis=1))
     constants -= sum(weight * one.model.predict(rows).mean(axis=0) for weight, one in zip(weights, learned))

@@ -5,6 +5,7 @@
 # %% ../../nbs/20_uplift/02_nuisance.ipynb #0a945fa0
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -333,6 +334,74 @@ def _check_columns(experiment: Experiment, propensity: Array, n_needed: int) -> 
 
 
 # %% ../../nbs/20_uplift/02_nuisance.ipynb #5d550b39
+def _standardised(columns: Array) -> Array:
+    return ((columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-6)).astype(np.float32)
+
+
+def _telling_columns(experiment: Experiment, most: int) -> Array:
+    """The columns whose values, or their squares, go most with the arm."""
+    features = experiment.features
+    flags = features.bins[:, features.quantities.shape[1] :]
+    columns = _standardised(np.hstack([features.quantities.clip(-3, 3), flags]))
+    got = _standardised(experiment.got)
+    strength = np.sum((columns.T @ got) ** 2 + (_standardised(columns**2).T @ got) ** 2, axis=1)
+    return columns[:, np.argsort(-strength, kind="stable")[:most]]
+
+
+def _candidate_terms(columns: Array, quantiles: Array) -> tuple[Array, Array]:
+    """Return the terms in one column, and the factors of products, given nine `quantiles` of each column."""
+    steps = [columns > level for level in quantiles]
+    return np.hstack([np.abs(columns), *steps]), np.hstack([columns, *(step - 0.5 for step in steps[1::3])])
+
+
+# %% ../../nbs/20_uplift/02_nuisance.ipynb #f462edd8
+_LEAST_Z_SINGLE = 3.0  # of a few hundred terms, about one gets this far by chance
+_LEAST_Z_PRODUCT = 3.8  # and of a few thousand
+
+
+def _best_term(singles: Array, factors: Array, clues: Array, surprise: Array, variance: Array) -> tuple[float, Any]:
+    """Return how far the best z-score is above its threshold, and one position in `singles` or two in `factors`."""
+    root = np.sqrt(variance)[:, None]
+    known = np.linalg.qr(root * np.column_stack([np.ones(len(clues)), clues]))[0].astype(np.float32)
+    new_variance = variance @ singles**2 - np.sum((known.T @ (root * singles)) ** 2, axis=0)
+    of_singles = np.abs(surprise @ singles) / np.sqrt(new_variance.clip(0) + 1) - _LEAST_Z_SINGLE
+    squares = factors**2
+    of_products = np.abs((factors.T * surprise) @ factors) / np.sqrt((squares.T * variance) @ squares + 1)
+    best = max(of_singles, of_products - _LEAST_Z_PRODUCT, key=np.max)
+    return float(best.max()), np.unravel_index(best.argmax(), best.shape)
+
+
+# %% ../../nbs/20_uplift/02_nuisance.ipynb #a3d40661
+def _logit_chances(clues: Array, arm: Array, weight: Array) -> Array:
+    return LogisticRegression(max_iter=300).fit(clues, arm, sample_weight=weight).predict_proba(clues)
+
+
+def _with_missed_terms(experiment: Experiment, clues: Array, design_effect: float) -> Array:
+    """The `clues` to the arm, followed by the main columns and the terms that the clues have missed."""
+    columns = _telling_columns(experiment, min(int(len(clues) / design_effect / 100), 30))
+    clues = np.column_stack([clues, columns])
+    if not columns.size:
+        return clues
+    turn = pd.Series(experiment.arm).groupby(experiment.arm).cumcount().to_numpy()
+    some = np.flatnonzero(turn % math.ceil(len(turn) / 10_000) == 0)  # of every arm
+    weight = experiment.weight[some]
+    quantiles = np.quantile(columns[some], np.arange(1, 10) / 10, axis=0, method="lower")
+    singles, factors = (terms.astype(np.float32) for terms in _candidate_terms(columns[some], quantiles))
+    for _ in range(12):
+        chances = _logit_chances(clues[some], experiment.arm[some], weight)
+        surprises = (weight * (experiment.got[some] - chances).T).astype(np.float32)
+        variances = (design_effect * weight * (chances * (1 - chances)).T).astype(np.float32)
+        found = [_best_term(singles, factors, clues[some], *own) for own in zip(surprises[1:], variances[1:])]
+        excess, position = max(found, key=lambda pair: pair[0])
+        if excess < 0:
+            break
+        kinds, which = np.divmod(position, columns.shape[1])
+        chosen = _candidate_terms(columns[:, which], quantiles[:, which])[len(position) - 1]
+        clues = np.column_stack([clues, chosen[:, kinds * len(which) + np.arange(len(which))].prod(axis=1)])
+    return clues
+
+
+# %% ../../nbs/20_uplift/02_nuisance.ipynb #12931717
 def find_propensity(
     experiment: Experiment, expected: Array, given: Array | None = None, only_control: bool = False
 ) -> Array:
@@ -350,16 +419,17 @@ def find_propensity(
     logs = np.log(chances.clip(1e-12))
     outlook = logit(expected.clip(1e-4, 1 - 1e-4)) if experiment.binary else expected / (expected.std() or 1.0)
     clues = np.column_stack([logs[:, 1:] - logs[:, :1], outlook - outlook.mean()])
-    last = LogisticRegression(max_iter=300).fit(clues, experiment.arm, sample_weight=experiment.weight)
-    chances = last.predict_proba(clues)
+    chances = _logit_chances(clues, experiment.arm, experiment.weight)
     log_ratio = np.log((chances / shares).clip(1e-12))[np.arange(len(chances)), experiment.arm]
     surprise = (experiment.got - shares).T
     by_unit = sum(np.sum(np.bincount(experiment.units, experiment.weight * own) ** 2) for own in surprise)
     design_effect = max(by_unit / np.sum(surprise**2 @ experiment.weight), np.mean(experiment.weight**2))
     evidence = experiment.weight @ log_ratio / design_effect
-    if evidence < 2 + last.coef_.size:
+    n_arms = len(experiment.arms)
+    if evidence < 2 + (n_arms if n_arms == 2 else n_arms**2):  # one for each coefficient
         return shares
     check_overlap(chances, experiment.arms[:n_needed], "treatment")
+    chances = _logit_chances(_with_missed_terms(experiment, clues, design_effect), experiment.arm, experiment.weight)
     chances[:, :n_needed] = np.maximum(chances, shares[0] / 20)[:, :n_needed]
     return chances / chances.sum(axis=1, keepdims=True)
 

@@ -288,7 +288,7 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
 
     An arm earns `value` x outcome - `price`. Without evidence that the effect varies, it is taken to be constant, so
     that rows with equal money all get the best single arm. Effects from records without randomisation assume that X
-    holds every cause of the choice.
+    holds every cause of the choice. For rows that had no chance of an arm, its effect is carried over from others.
 
     Parameters
     ----------
@@ -318,9 +318,10 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
     arms_ : ndarray of shape (n_arms,)
         The control, and then the other arms in sorted order.
     effect_varies_ : bool
-        Whether there was evidence that the effect differs between rows.
+        Whether the evidence makes it likelier than not that the effect differs between rows.
     fallback_ : str or None
-        "blanket policy" if there was none, so that every row is given the mean effects, and otherwise None.
+        "blanket policy" if there was no evidence at all, so that every row is given the mean effects, and otherwise
+        None. Weak evidence lets the effects vary a little, which decides only rows whose gain is near zero.
     pos_label_ : label or None
         The event, or None if the outcome is an amount.
     columns_ : DataFrame
@@ -417,8 +418,9 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
         known = _stated_chances(propensity, arm, experiment)
         self.reader_ = experiment.table.reader
         self.response_model_ = ResponseModel(X, experiment, known, self.estimator)
-        self.effect_varies_ = bool(self.response_model_.effect_model.models)
-        self.fallback_ = None if self.effect_varies_ else "blanket policy"
+        effects = self.response_model_.effect_model
+        self.effect_varies_ = bool(effects.models) and effects.chance >= 0.5
+        self.fallback_ = None if effects.models else "blanket policy"
         return self
 
     def effect(self, X: Any) -> pd.DataFrame:
