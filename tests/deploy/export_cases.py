@@ -178,6 +178,17 @@ def examples(name):
     return X[list(fitted(name).feature_names_in_)] if name not in ("logit", "minimax", "constant") else FILLED
 
 
+@cache
+def text_table():
+    """A model and its table, with numbers and dates as text, nullable types and a reversed index."""
+    table = X.drop(columns=["grade", "term"]).convert_dtypes().set_axis(np.arange(len(X))[::-1])
+    table["income"] = X["income"].map(str).replace("nan", "n/a").to_numpy()
+    table["opened"] = X["opened"].dt.strftime("%Y-%m-%dT%H:%M:%S" + "+02:00").to_numpy()
+    table.loc[::10, "insured"] = None
+    model = models.AutoCSClassifier(candidates=["logit"], cv=2, **COSTS).fit(table, Y)
+    return model, table
+
+
 def assert_same(model, rows, result):
     """Compare what an engine made of `rows` with what the model says."""
     with models.allow_drift():

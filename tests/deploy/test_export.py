@@ -8,7 +8,7 @@ import onnx
 import pandas as pd
 import polars as pl
 import pytest
-from export_cases import CASES, COSTS, FILLED, HOME, X, Y, assert_same, awkward, examples, fitted
+from export_cases import CASES, COSTS, FILLED, HOME, X, Y, assert_same, awkward, examples, fitted, text_table
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -68,11 +68,7 @@ def test_a_linear_model_does_not_decide_on_a_gap(engine):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_numbers_and_dates_as_text_and_nullable_types(engine):
-    table = X.drop(columns=["grade", "term"]).convert_dtypes().set_axis(np.arange(len(X))[::-1])
-    table["income"] = X["income"].map(str).replace("nan", "n/a").to_numpy()
-    table["opened"] = X["opened"].dt.strftime("%Y-%m-%dT%H:%M:%S" + "+02:00").to_numpy()
-    table.loc[::10, "insured"] = None
-    model = models.AutoCSClassifier(candidates=["logit"], cv=2, **COSTS).fit(table, Y)
+    model, table = text_table()
     assert_same(model, table, score(model, table, table, engine))
 
 
