@@ -45,7 +45,7 @@ __all__ = ["Report", "report"]
 
 # %% ../../nbs/23_deploy/11_page.ipynb #0fa32aad
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: white; max-width: 56rem; margin: 0 auto;
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: white; max-width: 60rem; margin: 0 auto;
   padding: 1.5rem 1rem; overflow-wrap: break-word; }
 h1 { font-size: 1.8rem; line-height: 1.2; margin: 0; }
 h2 { font-size: 1.25rem; margin: 2.2rem 0 0.5rem; border-bottom: 2px solid #0072b2; }
