@@ -128,7 +128,7 @@ def test_the_forecast_has_the_variance_of_the_amounts():
     acts = fitted.predict(NEW)
     p = fitted.predict_risk(NEW)[acts]
     m = fitted.expected_amounts(NEW).gift.to_numpy()[acts]
-    variance = np.sum(p * m**2 * np.exp(SIGMA**2) - (p * m) ** 2) * (1 + len(NEW) / len(X))
+    variance = np.sum(p * m**2 * np.exp(SIGMA**2) - (p * m) ** 2) * (1 + 2 * len(NEW) / len(X))
     found = forecast(fitted, NEW)
     assert found.estimate == pytest.approx(np.sum(p * m - STAMP))
     assert found.high - found.low == pytest.approx(2 * 1.96 * variance**0.5, rel=0.12)
