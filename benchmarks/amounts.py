@@ -155,4 +155,4 @@ def report(seeds: tuple[int, ...] = (0, 1)) -> pd.DataFrame:
     lines = [{"case": name} | measure(book) for seed in seeds for name, book in books(seed)]
     table = pd.DataFrame(lines).groupby("case", sort=False).mean()
     table.loc["mean"] = table.mean()
-    return table.round().reset_index()
+    return table.round().astype(int).reset_index()

@@ -218,6 +218,9 @@ def _read_plan(acts: Any, gains: Gains, terms: Terms, index: pd.Index | None, fr
 
 
 # %% ../../nbs/13_inference/06_forecasting.ipynb #91ff9aaa
+_SAMPLING_MARGIN = 2  # at 1, the 95% intervals of heavy-tailed amounts learned from 450 events covered 77%
+
+
 def _parts(scenario: Scenario, action: Array, idle: int) -> Array:
     """The gain of the actions, as parts by outcomes by rows."""
     return np.array([policy_gain(part, action, idle, len(action)) for part in scenario.parts()])
@@ -235,7 +238,7 @@ def _with_amounts(
             lines.append(_parts(scenario._replace(values={**scenario.values, **values}), action, idle)[:, k])
     parts = np.stack(lines, axis=1)
     mean = (parts * chances).sum(axis=1, keepdims=True)
-    return np.array(chances), mean + (parts - mean) * np.sqrt(1 + n_new / amounts.n_seen)
+    return np.array(chances), mean + (parts - mean) * np.sqrt(1 + _SAMPLING_MARGIN * n_new / amounts.n_seen)
 
 
 # %% ../../nbs/13_inference/06_forecasting.ipynb #05c5bb61
