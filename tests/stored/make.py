@@ -182,6 +182,8 @@ def answers(thing):
     """What a fitted estimator, a sampler, a metric or costs say about the rows above, as a list of numbers."""
     if type(thing).__name__ == "CostTable":
         return [thing(Y, thing.decide(SCORE, amount=AMOUNT), amount=AMOUNT), thing(Y, thing.decide(SCORE))]
+    if type(thing).__name__ == "Pacer":
+        return [thing.threshold("2026-04-01 12:00+00:00", used, seen=100) for used in (0, 5, 9)]
     if isinstance(thing, metrics.CostMatrix):
         thing = metrics.Metric(thing, metrics.Cost())
     if isinstance(thing, metrics.BaseMetric):
