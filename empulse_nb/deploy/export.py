@@ -17,6 +17,7 @@ from .graph import GraphWriter, run_graph
 from .sql import DIALECTS, SMALLER, SqlWriter, run_query
 from ..estimators.form import Form, Node, Term, cannot_export, form_of, total, where
 from ..estimators.view import View
+from ..inference.expected_gains import expected_gains
 from ..plumbing.checks import check_choice
 from ..tables.reader import allow_drift
 from ..tables.table_form import Inputs
@@ -98,13 +99,20 @@ _METHODS["probability"] = "predict_proba"  # of a risk model that names no event
 _TOLERANCE = 1e-4  # of the largest value; XGBoost adds in float32
 
 
+def _answer(model: Any, X: Any, kind: str) -> Any:
+    if kind == "gain":
+        return expected_gains(model, X, None, {}, check_risks=False).as_result(None)
+    return View(model).ask(_METHODS[kind], X)
+
+
 def check_export(model: Any, X: Any, export: Export, result: pd.DataFrame) -> None:
     """Refuse an export whose `result` on X, with a column for each output, is not what the model says."""
     view = View(model)
     result = result.set_axis(list(export.outputs), axis=1)
+    kinds = [kind for kind, method in _METHODS.items() if hasattr(view.step, method)]
     with allow_drift():
         decisions = pd.Series(np.ravel(view.ask("predict", X))).astype(object)
-        said = {kind: view.ask(_METHODS[kind], X) for kind in export.form.outputs if hasattr(view.step, _METHODS[kind])}
+        said = {kind: _answer(model, X, kind) for kind in export.form.outputs if kind in kinds}
 
     found = result["decision"].astype(object).where(result["decision"].notna(), None)
     wrong = {"decision": ((found != decisions) & (found != decisions.map(str))).to_numpy()}
@@ -152,8 +160,8 @@ def to_sql(model: Any, X: Any, *, table: str | Sequence[str], dialect: str, keep
     ----------
     model : fitted model or policy
         A scorecard, an automatic model, a policy, or one of our linear models, trees, forests or boosters; also in a
-        `CSThresholdClassifier`, a search or a `FrozenEstimator`. Costs that differ per row must come from the columns
-        of a `WithCostColumns`.
+        `CSThresholdClassifier`, a `WithinOverlap`, a search or a `FrozenEstimator`. Costs that differ per row must be
+        learned, or come from the columns of a `WithCostColumns`.
     X : data frame or array-like of shape (n_samples, n_features)
         Rows with the types of the table and every level that the model knows, such as the training rows. Columns
         without names are called x0, x1 and so on.
@@ -172,6 +180,7 @@ def to_sql(model: Any, X: Any, *, table: str | Sequence[str], dialect: str, keep
         - `decision`: the label or action. NULL where `predict` would refuse the row, as for a missing cost.
         - `gain`, or `gain_<action>`: the expected gain. A model that is trained on costs has a `margin` instead.
         - `risk`, or `risk_<outcome>`, if the model has one; and a scorecard's `points`.
+        - `in_overlap`, 1 or 0, from a `WithinOverlap`.
         - `unknown`: how many of the row's values are unknown levels, or gaps in columns that had none in training.
 
     Raises

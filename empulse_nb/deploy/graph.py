@@ -36,7 +36,8 @@ _OPERATORS = {
 _CONDITIONS = {"less": "Less", "less_equal": "LessOrEqual", "equal": "Equal", "isnan": "IsNaN"}
 _READINGS = {"number": "numbers", "moment": "dates", "duration": "durations"}
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
-_DOUBLE = 11  # ONNX's number for float64
+_DOUBLE = 11  # ONNX's numbers for types
+_INT64 = 7
 
 # %% ../../nbs/23_deploy/02_graph.ipynb #1bb341cb
 _AT_MOST = 0
@@ -211,6 +212,8 @@ class GraphWriter:
                 "Add", self.add("MatMul", self.table(node.args), self.constant(weights)), self.constant(bias)
             )
             return self.add("Max", sums, self.constant(0)) if rectified else sums
+        if node.op == "entry":
+            return self.add("Gather", self.constant(node.data), self.add("Cast", self.value(node.args[0]), to=_INT64))
         if node.op == "trees":
             return self._trees(node)
         if node.op == "level":
@@ -230,7 +233,7 @@ class GraphWriter:
         position = self.add("Where", self.add("IsNaN", position), self.constant(len(labels)), position)
         are_numbers = all(isinstance(label, int | float) and abs(label) <= 2**53 for label in labels)
         choices = self.constant([*labels, np.nan]) if are_numbers else self.constant([*map(str, labels), ""], object)
-        chosen = self.add("Gather", choices, self.add("Cast", position, to=TensorProto.INT64))
+        chosen = self.add("Gather", choices, self.add("Cast", position, to=_INT64))
         return chosen, _DOUBLE if are_numbers else TensorProto.STRING
 
     def model(self, outputs: Mapping[str, Term], labels: Sequence[Any], examples: pd.DataFrame) -> Any:
@@ -247,7 +250,7 @@ class GraphWriter:
 
         results = [(self._vector(term), _DOUBLE) for term in outputs.values()]
         results[0] = self._labels(results[0][0], labels)
-        results[-1] = (self.add("Cast", results[-1][0], to=TensorProto.INT64), TensorProto.INT64)
+        results[-1] = (self.add("Cast", results[-1][0], to=_INT64), _INT64)
         self.nodes += [helper.make_node("Identity", [result], [name]) for name, (result, _) in zip(outputs, results)]
         ends = [helper.make_tensor_value_info(name, kind, ["rows"]) for name, (_, kind) in zip(outputs, results)]
         starts = []

@@ -294,6 +294,10 @@ class SqlWriter:
             return fill("CASE WHEN {0} THEN {1} ELSE {2} END", condition, *map(self.value, sides))
         if node.op == "pick":
             return self._weighted_sum(node.args[0], node.data)
+        if node.op == "entry":  # SQLite has no arrays, but every engine can cut a number out of a text
+            digits = "".join(f"{value:+.8e}" for value in node.data.tolist())
+            cut = f"SUBSTR('{digits}', 15 * CAST({{0}} AS INTEGER) + 1, 15)"
+            return fill(f"CAST({cut} AS DOUBLE PRECISION)", self.value(node.args[0]))
         if node.op == "trees":
             return self._trees(node)
         return self._level(node.data) if node.op == "level" else self._read(node)

@@ -28,6 +28,7 @@ __all__ = [
     "step_tree",
     "steps",
     "look_up",
+    "entry",
     "interpolate",
     "as_float16",
     "softmax_form",
@@ -173,6 +174,12 @@ def look_up(position: Term, values: Any) -> Term:
     return steps(position, np.arange(len(values) - 1) + 0.5, values)
 
 
+def entry(values: Any, position: Term) -> Term:
+    """`look_up` for a long table of float32 `values`, which is written as a list: a tree is four times as long."""
+    values = np.asarray(values, dtype=np.float32)
+    return Node("entry", position, data=values) if isinstance(position, Node) else float(values[int(position)])
+
+
 def interpolate(x: Term, knots: Any, values: Any) -> Term:
     """`np.interp(x, knots, values)`."""
     slopes = np.r_[0, np.diff(values) / np.diff(knots), 0]
@@ -238,7 +245,13 @@ def form_of(model: Any, method: str, *args: Any) -> Any:
     kind = type(view.step)
     if not (kind.__module__.startswith("empulse_nb.") and hasattr(kind, method)):
         raise cannot_export(kind.__name__)
-    return getattr(view.step, method)(*args)
+    form = getattr(view.step, method)(*args)
+    for layer in reversed(view.layers) if method == "_as_form" else ():
+        if hasattr(type(layer), "_overrule"):  # a gate, which has the last word
+            if not hasattr(layer, "_overrule_form"):
+                raise cannot_export(type(layer).__name__)
+            form = layer._overrule_form(args[0], form)
+    return form
 
 
 # %% ../../nbs/03_estimators/04_form.ipynb #2025c9bc

@@ -17,6 +17,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..costs.cost_table import CostTable
+from ..estimators.form import Form, where
 from ..estimators.view import View
 from ..inference.expected_gains import Gains, expected_gains
 from ..models.automatic.risk_model import AutoRiskClassifier, with_raw_input
@@ -38,6 +39,7 @@ from empulse_nb.rows.frames import (
 )
 from ..rows.values import as_floats, as_weights, effective_sample_size
 from ..tables.reader import allow_drift, check_columns
+from ..tables.table_form import Inputs
 
 # %% auto #0
 __all__ = ["WithinOverlap"]
@@ -260,6 +262,18 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
         values = np.where(inside[:, None], answer.values, 0.0)
         values[~inside, position] = _TIE_BREAK if position else 0.0
         return answer._replace(values=values, promised=inside, n_seen=self.n_seen_)
+
+    def _overrule_form(self, inputs: Inputs, form: Form) -> Form:
+        """The same for an export, which also tells whether a row is inside."""
+        inside: Any = 1.0
+        if self.overlap_model_ is not None:
+            inside = self.overlap_model_._proba_form(inputs)[1] >= self.min_overlap
+        outputs = {**form.outputs, "in_overlap": inside}
+        if isinstance(outputs.get("gain"), dict):
+            outputs["gain"] = {action: where(inside, gain, 0.0) for action, gain in outputs["gain"].items()}
+        elif "gain" in outputs:
+            outputs["gain"] = where(inside, outputs["gain"], 0.0)
+        return Form(where(inside, form.decision, float(form.labels.index(self.otherwise))), form.labels, outputs)
 
     @lined_up_with_times
     def predict(self, X: Any, **params: Any) -> Array:

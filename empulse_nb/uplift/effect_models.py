@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import expit, logsumexp, softmax
 
-from ..estimators.form import Term, clip, dense, form_of, step_tree, total, tree_sum
+from ..estimators.form import Term, clip, dense, entry, form_of, step_tree, total, tree_sum
 from ..models.automatic.members import MOST_FLAGS, Features, FeaturesForm, Member
 from ..models.core.wrapper import fit_clone
 from ..plumbing.arrays import Array
@@ -244,16 +244,15 @@ class ShapeModel(Stored):
         return (parts[::2] + parts[1::2] * rows.scale).T @ _directions(self.n_effects)
 
     def predict_form(self, rows: _BinnedForm) -> list[Term]:
+        bins = [tree_sum([step_tree(x, edges, range(len(edges) + 1))]) for x, edges in rows.bins]
+        sizes = [len(edges) + 1 for _, edges in rows.bins]
         parts = []
         for tables in self.tables:
-            of_columns, of_pairs = np.split(tables[1:], [len(rows.bins) * _N_BINS])
-            trees = [
-                step_tree(x, edges, table) for (x, edges), table in zip(rows.bins, of_columns.reshape(-1, _N_BINS))
-            ]
+            of_columns, of_pairs = np.split(tables[1:], [len(bins) * _N_BINS])
+            found = [entry(table[:n], x) for table, x, n in zip(of_columns.reshape(-1, _N_BINS), bins, sizes)]
             for table, (j, k) in zip(of_pairs.reshape(-1, _N_BINS, _N_BINS), self.pairs):
-                (x, x_edges), (y, y_edges) = rows.bins[j], rows.bins[k]
-                trees.append(step_tree(x, x_edges, [step_tree(y, y_edges, line) for line in table]))
-            parts.append(tree_sum([float(tables[0]), *trees]))
+                found.append(entry(table[: sizes[j], : sizes[k]].ravel(), bins[j] * sizes[k] + bins[k]))
+            parts.append(total([float(tables[0]), *found]))
         shapes = [level + slope * rows.scale for level, slope in zip(parts[::2], parts[1::2])]
         return dense(shapes, _directions(self.n_effects), np.zeros(self.n_effects))
 

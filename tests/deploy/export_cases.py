@@ -150,13 +150,16 @@ CASES = {
     "capped amounts": lambda: with_late(
         auto("logit", loss=CostMatrix().add_fn_cost("min(loss, 150)").add_fp_cost(40)), "loss"
     ),
+    "overlap": lambda: records.WithinOverlap(
+        with_amount(auto("logit", loss=loan_costs())), otherwise=1, min_overlap=0.2
+    ).fit(X, np.where(X["rate"] < 0.6, Y, np.nan), fee=9),
     "platt": lambda: models.CSThresholdClassifier(boosted("xgboost"), base_rate=0.2).fit(X, Y),
     "isotonic": lambda: models.CSThresholdClassifier(
         FrozenEstimator(fitted("forest")), calibrator="isotonic", **COSTS
     ).fit(X, Y),
     "bayes": lambda: with_amount(actions.BayesPolicy(risks(), loss=three_actions()), drop=True).fit(X, THREE),
-    "bayes on a tree": lambda: actions.BayesPolicy(
-        models.CSTreeClassifier(**COSTS), loss=actions.CostTable({"no": {0: 0, 1: 1.8}, "yes": {0: 1, 1: 1}}), cv=2
+    "bayes on a booster": lambda: actions.BayesPolicy(
+        boosted("lightgbm"), loss=actions.CostTable({"no": {0: 0, 1: 2}, "yes": {0: 1, 1: 1}}), cv=2
     ).fit(X, Y),
     "tree policy": lambda: actions.TreePolicy().fit(X, GAINS),
     "linear policy": lambda: actions.LinearPolicy().fit(X, GAINS),

@@ -20,6 +20,9 @@ from empulse_nb.deploy.graph import run_graph
 from empulse_nb.deploy.sql import run_query
 
 ENGINES = ["duckdb", "sqlite", "onnx"]
+# Large queries are slow to plan, and add no operation that the small ones lack. `postgres.py` runs them all.
+ONLY = dict.fromkeys(["network", "auto forest", "uplift of amounts", "hazards", "amounts", "overlap"], ("onnx",))
+ONLY |= dict.fromkeys(["uplift", "capped amounts", "risks", "auto"], ("sqlite", "onnx"))
 
 
 def score(model, training, rows, engine):
@@ -30,14 +33,11 @@ def score(model, training, rows, engine):
     return run_query(to_sql(model, training, table="my table", dialect=engine), rows, "my table", engine)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("name", "engine"), [(name, engine) for name in CASES for engine in ENGINES if engine in ONLY.get(name, ENGINES)]
+)
 def test_new_rows_get_the_same_answers(name, engine):
     model = fitted(name)
-    if name.startswith("uplift") and engine != "onnx":
-        with pytest.raises(ValueError, match="limit is 1,000,000"):
-            to_sql(model, X, table="t", dialect=engine)
-        return
     training = examples(name)[:200]
     rows = awkward(training.columns)
     result = score(model, training, rows, engine)
