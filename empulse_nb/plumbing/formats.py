@@ -108,6 +108,7 @@ OWN_TYPES = {
     "samplers.cost_sampler": "BiasRelabler BiasResampler CostSensitiveSampler",
     "tables.columns": "Reading",
     "tables.encoders": "Column ColumnEncoder FeatureReader NumberEncoder",
+    "tables.sentences": "Sentences",
     "tables.reader": "DriftGuard TableReader",
     "uplift.effect_models": "BoostedEffects EffectModel LinearEffects OwnEffects ScaledEffects ShapeModel Slotter",
     "uplift.nuisance": "AmountModel",

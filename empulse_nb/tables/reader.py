@@ -35,6 +35,7 @@ from empulse_nb.tables.columns import (
     reading_of_levels,
 )
 from .identifiers import is_identifier
+from .sentences import holds_sentences, learn_sentences
 
 # %% auto #0
 __all__ = [
@@ -326,15 +327,24 @@ class TableReader(Stored):
     n_codes: Array  # and how many codes it has; 0 for numbers
     guard: DriftGuard
 
-    def fit_read(self, X: Any, units: Array | None = None, target: Array | None = None) -> Table:
+    def fit_read(
+        self, X: Any, units: Array | None = None, target: Array | None = None, sentences: bool = False
+    ) -> Table:
         """Learn from a training table, whose customers are numbered by `units`, and read it.
 
-        `target` holds numbers, in one column or several. An identifier that predicts it is refused.
+        `target` holds numbers, in one column or several. An identifier that predicts it is refused. With `sentences`,
+        free text that predicts it is read too, and these rows get its out-of-fold scores.
         """
         frame = as_frame(X)
         if frame.empty:
             raise ValueError(f"X has shape {frame.shape}. Pass at least one row and one column.")
         readings = [choose_reading(column, units, target, frame.shape[1] == 1) for _, column in frame.items()]
+        out_of_fold = {}
+        for j, (_, column) in enumerate(frame.items() if sentences else ()):
+            if target is not None and holds_sentences(column, readings[j]):
+                learned = learn_sentences(column, target, units)
+                if learned is not None:
+                    readings[j], out_of_fold[j] = learned
         values = _with_gaps(self.adopt(frame, readings))
         useful = np.isin(np.arange(len(readings)), self.source[_varies(values)])
         if not useful[self.source].all():
@@ -342,6 +352,8 @@ class TableReader(Stored):
             values = _with_gaps(self.adopt(frame, readings))
         if not useful.any() and len(frame) >= 50 and any(r.kind == "identifier" for r in readings):
             warn("Every column of X is constant or an identifier, so all rows get the same answer. Pass features.")
+        for j, scores in out_of_fold.items():
+            values[:, self.source == j] = scores
         return Table(values, self)
 
     def fit(self, X: Any, units: Array | None = None, target: Array | None = None) -> Self:

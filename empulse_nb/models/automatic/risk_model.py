@@ -270,7 +270,7 @@ def read_monotonic(monotonic: Mapping[Any, int] | None, reader: TableReader, cla
             raise ValueError(f"monotonic[{name!r}] is {direction!r}. Pass 1 for a rising risk or -1 for a falling one.")
         position = reader.names.index(name)
         kind = reader.readings[position].kind
-        if kind in ("levels", "dates"):
+        if kind in ("levels", "dates", "sentences"):
             raise ValueError(f"monotonic names {name!r}, which holds {kind}. Convert that column to numbers.")
         directions[position] = direction
     if directions.any():
@@ -326,7 +326,8 @@ def _read_training_table(X: Any, y: Array, groups: Array | None, kept: Array) ->
         table = X if kept.all() else X.take(kept)
     else:
         frame = X if kept.all() else X.iloc[kept]
-        table = TableReader().fit_read(frame, independent_units(frame, y, groups), as_targets(y, y.max() + 1))
+        target = as_targets(y, y.max() + 1)
+        table = TableReader().fit_read(frame, independent_units(frame, y, groups), target, sentences=True)
     return table, independent_units(table.values, y, groups)
 
 
