@@ -238,6 +238,9 @@ def cannot_export(what: str, way_out: str = "") -> UnsupportedError:
 def form_of(model: Any, method: str, *args: Any) -> Any:
     """Call one of these methods on the step of `model` that decides."""
     view = View(model)
+    if view.gates:
+        way_out = "Export its estimator_ and overlap_model_, and overrule the first where the second is low."
+        raise cannot_export("WithinOverlap", way_out)
     for step in view.earlier_steps:
         if hasattr(step, "transform"):
             way_out = "Our models read raw tables: fit without it, or on its output and prepare the columns upstream."

@@ -204,7 +204,8 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
         covered = seen if chance is None else seen | (chance >= self.min_overlap - 1e-12)
         self.overlap_model_ = None
         if not covered.all():
-            self.overlap_model_ = AutoRiskClassifier().fit(X, covered, sample_weight=weight, groups=groups)
+            self.overlap_model_ = AutoRiskClassifier(candidates=["logit", "shallow booster", "deep booster"])
+            self.overlap_model_.fit(X, covered, sample_weight=weight, groups=groups)
         with allow_drift():
             self.outside_share_ = float(np.average(~self.in_overlap(X), weights=weight))
             self.n_seen_ = effective_sample_size(1 / self._chances(accepts, None if chance is None else chance[rows]))

@@ -47,6 +47,7 @@ RAW = pd.DataFrame(
 
 # Columns that release 0.3.0 read by other rules than today's.
 AGE = (45 + 35 * X[:, 0]).astype(int)
+NOTES = pd.DataFrame({"note": [f"{'wants out' if y else 'all fine'} at call {row}" for row, y in zip(ROWS, Y)]})
 ODD = pd.DataFrame(
     {
         "grade": pd.Categorical(np.where(X[:, 1] > 0.5, "A", np.where(X[:, 1] > -0.3, "b", "a"))),
@@ -193,7 +194,7 @@ def answers(thing):
         table, y = thing.fit_resample(X, Y, **groups(thing))
         return [len(y), *map(float, y @ table)]
     names = getattr(getattr(thing, "encoder_", None), "feature_names_in_", getattr(thing, "feature_names_in_", None))
-    table = X if names is None else RAW.join(ODD)[names]
+    table = X if names is None else RAW.join(ODD).join(NOTES)[names]
     if hasattr(thing, "arms_"):
         return thing.expected_gain(table[:12]).to_numpy().ravel().tolist()
     if hasattr(thing, "actions_"):
