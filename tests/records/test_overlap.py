@@ -114,4 +114,13 @@ def test_all_three_troubles_together(explore):
 
 def test_an_export_does_not_drop_the_gate(model):
     with pytest.raises(Exception, match="WithinOverlap cannot be exported"):
-        to_sql(model, BOOK.data)
+        to_sql(model, BOOK.data, table="loans", dialect="duckdb")
+
+
+def test_polars_and_truth_values():
+    table = make_loans(3000, backend="polars").data
+    y = pd.Series(BOOK.target == 1, dtype="boolean").where(BOOK.approved)
+    model = WithinOverlap(quick(**PRICES), otherwise=True).fit(table, y)
+    refused = model.predict(table)
+    assert refused.dtype == bool and refused[~model.in_overlap(table)].all()
+    assert model.predict(BOOK.data[:3].to_dict("records")).tolist() == refused[:3].tolist()
