@@ -71,7 +71,7 @@ def _check_examples(model: Any, inputs: Inputs) -> None:
         return
     known = [str(name) for name in getattr(step, "feature_names_in_", inputs.names)]
     is_laid_out = known == inputs.names and getattr(step, "n_features_in_", len(known)) == len(known)
-    if not is_laid_out and not View(model).earlier_steps:
+    if not is_laid_out and not View(model).earlier_steps:  # such steps are refused, or check for themselves
         raise ValueError(f"X has the columns {inputs.names}. Pass those that fit had, in their order and by name.")
 
 

@@ -180,7 +180,8 @@ def _goes(split: Branch, x: str, left: bool, dialect: str) -> str:
     if isinstance(split.test, frozenset):
         condition = f"{x} {'IN' if left else 'NOT IN'} ({', '.join(map(str, sorted(split.test)))})"
     else:
-        condition = f"{x} {'<=' if left else '>'} {number_text(split.test, dialect)}"
+        spelling = "duckdb" if dialect == "postgres" else dialect  # beside a float, a literal needs no cast
+        condition = f"{x} {'<=' if left else '>'} {number_text(split.test, spelling)}"
     return f"{condition} OR {x} IS NULL" if split.missing_left == left else condition
 
 

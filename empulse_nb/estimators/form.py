@@ -10,6 +10,7 @@ from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from sklearn.preprocessing import FunctionTransformer
 
 from .view import View
 from ..plumbing.checks import UnsupportedError
@@ -242,7 +243,8 @@ def form_of(model: Any, method: str, *args: Any) -> Any:
         way_out = "Export its estimator_ and overlap_model_, and overrule the first where the second is low."
         raise cannot_export("WithinOverlap", way_out)
     for step in view.earlier_steps:
-        if hasattr(step, "transform"):
+        is_identity = type(step) is FunctionTransformer and step.func is None
+        if hasattr(step, "transform") and not is_identity:
             way_out = "Our models read raw tables: fit without it, or on its output and prepare the columns upstream."
             raise cannot_export(f"The pipeline step {type(step).__name__}", way_out)
     kind = type(view.step)

@@ -3,6 +3,7 @@
 The expected values come from the bare model's own probabilities or effects, priced by hand.
 """
 
+import re
 from functools import cache
 
 import numpy as np
@@ -18,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from xgboost import XGBClassifier
 
-from empulse_nb import decisions, models, optimizers
+from empulse_nb import decisions, deploy, models, optimizers
 from empulse_nb.actions import BayesPolicy, CostTable, LinearPolicy, TreePolicy
 from empulse_nb.metrics import Cost, CostMatrix, MaxProfit, Metric
 from empulse_nb.uplift import UpliftPolicy
@@ -239,3 +240,14 @@ def test_one_comparison_holds_every_model(form, limit):
     assert profit["frozen"] == approx(-np.mean(np.where(EVENT, CLV * ~chosen, chosen)))
     assert profit["columns"] == approx(profit["policy"]) and profit["robust rule"] == approx(profit["rule"])
     assert profit[list(rivals)].min() > profit.drop([*rivals, "calibrated Bayes rule"]).max()
+
+
+@pytest.mark.parametrize("name", [*MAKERS, "uplift"])
+def test_every_model_is_exported_or_refused_by_name(name):
+    model = FrozenEstimator(piped(with_columns(name)))
+    try:
+        graph = deploy.to_onnx(model, X)  # which checks itself against predict
+    except ValueError as error:
+        assert re.search("(LogisticRegression|CSRateClassifier|ProfSRClassifier|of your own).* cannot be", str(error))
+    else:
+        assert graph.graph.output[0].name == "decision"
