@@ -83,7 +83,7 @@ def test_every_link_between_pages_leads_to_a_file():
 def test_the_lab_extra_has_what_the_notebooks_import():
     settings = ConfigParser()
     settings.read(ROOT / "settings.ini", encoding="utf-8")
-    keys = ["requirements", *(f"{extra}_requirements" for extra in ("lab", "boosting", "sampling", "dask"))]
+    keys = ["requirements", *(f"{extra}_requirements" for extra in ("lab", "boosting", "sampling", "dask", "deploy"))]
     declared = {re.match(r"[\w-]+", line)[0] for key in keys for line in settings["DEFAULT"][key].split()}
     declared |= {"distributed", "ipython", "threadpoolctl"}  # these come with Dask, JupyterLab and scikit-learn
     code = "\n".join(
