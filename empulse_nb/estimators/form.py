@@ -239,9 +239,6 @@ def cannot_export(what: str, way_out: str = "") -> UnsupportedError:
 def form_of(model: Any, method: str, *args: Any) -> Any:
     """Call one of these methods on the step of `model` that decides."""
     view = View(model)
-    if view.gates:
-        way_out = "Export its estimator_ and overlap_model_, and overrule the first where the second is low."
-        raise cannot_export("WithinOverlap", way_out)
     for step in view.earlier_steps:
         is_identity = type(step) is FunctionTransformer and step.func is None
         if hasattr(step, "transform") and not is_identity:
@@ -251,11 +248,9 @@ def form_of(model: Any, method: str, *args: Any) -> Any:
     if not (kind.__module__.startswith("empulse_nb.") and hasattr(kind, method)):
         raise cannot_export(kind.__name__)
     form = getattr(view.step, method)(*args)
-    for layer in reversed(view.layers) if method == "_as_form" else ():
-        if hasattr(type(layer), "_overrule"):  # a gate, which has the last word
-            if not hasattr(layer, "_overrule_form"):
-                raise cannot_export(type(layer).__name__)
-            form = layer._overrule_form(args[0], form)
+    if method == "_as_form":
+        for gate, _ in view.gates:  # which have the last word
+            form = gate._overrule_form(args[0], form)
     return form
 
 

@@ -154,3 +154,14 @@ def test_the_examples_are_left_alone():
     rows = X.copy()
     to_sql(fitted("tree"), rows, table="t", dialect="sqlite")
     pd.testing.assert_frame_equal(rows, X)
+
+
+def test_free_text_is_refused_by_name():
+    rng = np.random.default_rng(0)
+    sentence = "the customer called about a late bill and was told to wait for our new offer next week"
+    words = sentence.split()
+    notes = [" ".join([*rng.choice(words, 9), "angry" if event else "content"]) for event in Y]
+    table = FILLED.assign(note=notes)
+    model = models.AutoCSClassifier(candidates=["logit"], cv=2, **COSTS).fit(table, Y)
+    with pytest.raises(ValueError, match="Column 'note', which is read as sentences, cannot be exported"):
+        to_onnx(model, table)

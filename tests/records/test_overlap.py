@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from empulse_nb.actions import BayesPolicy, CostTable
 from empulse_nb.datasets import make_loans
 from empulse_nb.decisions import allocate, expected_gain, forecast, target_list
-from empulse_nb.deploy import to_sql
+from empulse_nb.deploy import to_onnx
 from empulse_nb.models import AutoCSClassifier, AutoRiskClassifier, compare, explain, top_reasons
 from empulse_nb.plumbing.formats import trusted_types
 from empulse_nb.records import WithinOverlap
@@ -113,8 +113,7 @@ def test_all_three_troubles_together(explore):
 
 
 def test_an_export_does_not_drop_the_gate(model):
-    with pytest.raises(Exception, match="WithinOverlap cannot be exported"):
-        to_sql(model, BOOK.data, table="loans", dialect="duckdb")
+    assert "in_overlap" in [output.name for output in to_onnx(model, BOOK.data).graph.output]  # it checks itself
 
 
 def test_polars_and_truth_values():
