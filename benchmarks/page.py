@@ -12,7 +12,7 @@ SHOWN = {  # the cases of each group that the page lists
     "auto": r"^(AutoCS|HistGradientBoosting)",
     "scorecard": r"^(Scorecard|optbinning) fit",
     "metrics": r"^(empc_score, 1,100|(expected_cost_loss|empc_score|auepc_score), 950,000) rows$",
-    "logit": r"(300 x 12|1,500 x 18|3,000 x 22), noisy|70,000 x 20, noisy|200,000 x 50, hard|wide|bank, raw|german, standardised",
+    "logit": r"(300 x 12|1,500 x 18|3,000 x 22|70,000 x 20), noisy|200,000 x 50, hard|wide|bank, raw|, german, stand",
     "optimizers": r"genetic, 2,000|ProfLogit fit, EMPC|steps of Adam",
     "boost": r"fit, (XGBoost|LightGBM), 100,000",
     "trees": r"^CS(Tree|Forest of \d+) fit, (2,000|50,000)",
