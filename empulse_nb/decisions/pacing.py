@@ -20,7 +20,7 @@ from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
 from ..plumbing.storage import Stored
 from ..rows.frames import lined_up
-from ..rows.times import Period, in_zone, read_moment, read_period, read_times, zone_name
+from ..rows.times import Period, as_times, in_zone, read_moment, read_period, zone_name
 from ..solvers.limits import allowance, read_spend
 
 # %% auto #0
@@ -180,7 +180,7 @@ class Pacer(Stored, BaseEstimator):
         period = read_period(self.period, "period")
         gain = gain_of_acting(gain)
         spend = self._read_spend(spend, len(gain))
-        times = read_times(time, "time", len(gain))
+        times = as_times(time, "time", len(gain))
         phase = period.phases(times)
         if not len(gain) or np.ptp(phase) == 0:
             raise ValueError(
@@ -301,7 +301,7 @@ class Pacer(Stored, BaseEstimator):
         self._check_fitted()
         gain = gain_of_acting(gain)
         spend = self._read_spend(spend, len(gain))
-        times = read_times(time, "time", len(gain))
+        times = as_times(time, "time", len(gain))
         acts = np.zeros(len(gain), dtype=bool)
         if not len(gain):
             return acts

@@ -6,10 +6,11 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime, timedelta, timezone, tzinfo
+from collections import Counter
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -19,24 +20,83 @@ from ..plumbing.arrays import Array
 from .values import as_column
 
 # %% auto #0
-__all__ = ["read_times", "zone_name", "in_zone", "read_moment", "Period", "read_period"]
+__all__ = ["read_moment", "as_times", "zone_name", "in_zone", "Period", "read_period"]
 
 
 # %% ../../nbs/02_rows/06_times.ipynb #1ed3edf3
+def read_moment(time: Any, name: str) -> datetime:
+    """One time, as Python's own type, which is the quickest to compute with."""
+    if isinstance(time, str | np.datetime64):
+        try:
+            time = datetime.fromisoformat(str(time))
+        except ValueError:
+            raise ValueError(f"{name} is {time!r}. Pass a datetime, or text as in ISO 8601.") from None
+    if not isinstance(time, datetime) or time is pd.NaT:
+        raise ValueError(f"{name} is {time!r}. Pass one datetime, or text as in ISO 8601.")
+    return time.to_pydatetime(warn=False) if isinstance(time, pd.Timestamp) else time
+
+
+def _offsets_in(zone: str, moments: list[datetime]) -> tuple[Any, ...]:
+    return tuple(moment.astimezone(ZoneInfo(zone)).utcoffset() for moment in moments)
+
+
+def _zone_with(instants: pd.DatetimeIndex, offsets: Array) -> Any:
+    """A zone in which the sorted `instants` have these `offsets`. None if there is none."""
+    changes = np.flatnonzero(offsets[1:] != offsets[:-1])[:100]
+    if not len(changes):
+        return timezone(offsets[0])
+    telling = np.concatenate([[0, -1], changes, changes + 1])
+    moments = instants[telling].floor("s").to_pydatetime().tolist()
+    cities = sorted(zone for zone in available_timezones() if re.match("Europe|A[a-z]+/|Pacific", zone))
+    fitting = [zone for zone in cities if _offsets_in(zone, moments) == tuple(offsets[telling])]
+    next_year = [moments[1] + timedelta(days=days) for days in range(0, 366, 3)]
+    futures = {zone: _offsets_in(zone, next_year) for zone in fitting}
+    votes = Counter(futures.values())
+    return max(reversed(fitting), key=lambda zone: votes[futures[zone]], default=None)
+
+
+def _with_offsets(column: Array, name: str) -> pd.DatetimeIndex:
+    """Times that each state their offset from UTC, in one zone."""
+    known = np.flatnonzero(~pd.isna(column))
+    offsets = np.array([read_moment(value, name).utcoffset() for value in column[known].tolist()])
+    if pd.isna(offsets).any():
+        raise ValueError(f"{name} has no offset at position {known[pd.isna(offsets).argmax()]}. Give every row one.")
+    times = pd.DatetimeIndex(pd.to_datetime(column, format="ISO8601", utc=True))
+    order = times[known].argsort()
+    zone = _zone_with(times[known[order]], offsets[order])
+    if zone is None:
+        raise ValueError(
+            f"{name} mixes offsets that no one time zone has, so it does not say when your day begins. Convert it "
+            "with pd.to_datetime(..., utc=True), and then tz_convert to your zone."
+        )
+    return times.tz_convert(zone)
+
+
+# %% ../../nbs/02_rows/06_times.ipynb #f4f65997
+def _states_offset(value: Any) -> bool:
+    if isinstance(value, str):
+        return re.search(r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$", value) is not None
+    return isinstance(getattr(value, "tzinfo", None), timezone)
+
+
 def _parsed(column: Array, name: str) -> pd.DatetimeIndex:
     kind = pd.api.types.infer_dtype(column)
     if kind not in ("string", "date", "datetime", "datetime64", "empty") and not pd.isna(column).all():
         raise ValueError(f"{name} holds {kind} values, not times. Convert it with pd.to_datetime, giving its unit.")
+    if kind == "string":
+        column = pd.Series(column, dtype=object).replace("", None).to_numpy()
+    if len(column) and _states_offset(column[pd.isna(column).argmin()]):
+        return _with_offsets(column, name)
     try:
         return pd.DatetimeIndex(pd.to_datetime(column, format="ISO8601"))
     except (TypeError, ValueError):
         raise ValueError(
-            f"{name} is not written as in ISO 8601, or mixes time zones or offsets. Convert it with "
-            "pd.to_datetime(..., format=...); for offsets, add utc=True and then tz_convert to the local zone."
+            f"{name} is not written as in ISO 8601, or mixes time zones. Convert it with "
+            "pd.to_datetime(..., format=...); for zones, add utc=True and then tz_convert to the local one."
         ) from None
 
 
-def read_times(values: Any, name: str, n: int | None, allow_missing: bool = False) -> pd.DatetimeIndex:
+def as_times(values: Any, name: str, n: int | None, allow_missing: bool = False) -> pd.DatetimeIndex:
     """The time of each of `n` rows, to the microsecond, in the zone that it came with."""
     if isinstance(getattr(values, "dtype", None), pd.DatetimeTZDtype):
         times = pd.DatetimeIndex(values)
@@ -51,7 +111,7 @@ def read_times(values: Any, name: str, n: int | None, allow_missing: bool = Fals
     return times.as_unit("us")
 
 
-# %% ../../nbs/02_rows/06_times.ipynb #f4f65997
+# %% ../../nbs/02_rows/06_times.ipynb #fd4b38b6
 def zone_name(times: pd.DatetimeIndex) -> str | float | None:
     """The zone of `times` in a form that can be stored."""
     if times.tz is None:
@@ -67,26 +127,25 @@ def _zone(name: str | float) -> tzinfo:
     return ZoneInfo(name) if isinstance(name, str) else timezone(timedelta(seconds=name))
 
 
+def _clocks_changed(time: Any, offset: float) -> bool:
+    """Whether times are on the local clock that once had this `offset`, and has since moved by an hour."""
+    if not offset or time.tzinfo is UTC:
+        return False
+    if isinstance(time, datetime):
+        own = time.utcoffset().total_seconds()  # type: ignore[union-attr]
+        return bool(own) and abs(own - offset) <= 3600
+    offsets = (time.tz_localize(None) - time.tz_convert(None)).dropna().total_seconds().to_numpy()
+    return bool(offsets.any() and np.all(np.abs(offsets - offset) <= 3600))
+
+
 def in_zone(time: Any, zone: str | float | None, name: str, other: str) -> Any:
     """One time or many on the clock of `zone`, which is that of the `other` times."""
     if (time.tzinfo is None) != (zone is None):
         has, lacks = (name, other) if zone is None else (other, name)
         raise ValueError(f"There is a time zone in {has}, and none in {lacks}. Give both one, with tz_localize.")
-    if zone is None:
+    if zone is None or (not isinstance(zone, str) and _clocks_changed(time, zone)):
         return time
     return time.astimezone(_zone(zone)) if isinstance(time, datetime) else time.tz_convert(_zone(zone))
-
-
-def read_moment(time: Any, name: str) -> datetime:
-    """One time, as Python's own type, which is the quickest to compute with."""
-    if isinstance(time, str | np.datetime64):
-        try:
-            time = datetime.fromisoformat(str(time))
-        except ValueError:
-            raise ValueError(f"{name} is {time!r}. Pass a datetime, or text as in ISO 8601.") from None
-    if not isinstance(time, datetime) or time is pd.NaT:
-        raise ValueError(f"{name} is {time!r}. Pass one datetime, or text as in ISO 8601.")
-    return time.to_pydatetime(warn=False) if isinstance(time, pd.Timestamp) else time
 
 
 # %% ../../nbs/02_rows/06_times.ipynb #26c700a8

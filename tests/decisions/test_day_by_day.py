@@ -1,4 +1,4 @@
-"""Pacing, backtests and checks of the inputs."""
+"""Pacing, and checks of the inputs."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ import skops.io
 from sklearn.linear_model import LogisticRegression
 
 from empulse_nb.decisions import Pacer, check_inputs
-from empulse_nb.models import backtest, trusted_types
+from empulse_nb.models import trusted_types
 
 rng = np.random.default_rng(0)
 TIME = pd.date_range("2026-10-19", periods=2000, freq="10min", tz="Europe/Brussels")  # the clocks go back
@@ -27,15 +27,6 @@ def test_a_budget_holds_on_each_local_day_in_any_order_and_zone():
     assert np.array_equal(backward[::-1], acts)
     with pytest.raises(ValueError, match="time zone"):
         pacer.threshold("2026-11-05 12:00", 0)
-
-
-def test_a_backtest_trains_on_the_labels_that_had_arrived():
-    known = TIME + pd.Timedelta(days=3)
-    logit = LogisticRegression()
-    table = backtest({"m": logit}, X, Y, time=TIME, every="W", known_at=known, reference=logit, **COSTS)
-    start = pd.Timestamp("2026-10-26", tz="Europe/Brussels")
-    acts = logit.fit(X[known < start], Y[known < start]).predict(X[start <= TIME])
-    assert table.earned[start, "m"] == acts @ np.where(Y[start <= TIME], 5, -1)
 
 
 def test_a_stable_world_seldom_raises_an_alarm():

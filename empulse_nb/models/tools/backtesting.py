@@ -6,40 +6,218 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ...decisions import Pacer
 from ...estimators.view import View
-from ...inference.expected_gains import check_no_clash
-from ...metrics.pricing import check_known_beforehand, read_loss
-from . import comparison
-from .trials import Prices, Trial, by_name, enter, held_out_preferences, read_limits
+from ...metrics.pricing import as_table
+from .comparison import Contest, read_contest
+from .trials import Entry, Limits, held_out_preferences
+from ..wrappers.cost_columns import without_columns
 from ...plumbing.arrays import Array
 from ...plumbing.checks import warn
 from ...plumbing.docstrings import shared_docs
-from ...rows.folds import read_groups
-from ...rows.frames import amounts_from, from_records, labels_from, lined_up, n_rows
-from ...rows.times import in_zone, read_period, read_times, zone_name
-from ...rows.values import as_weights
+from ...rows.censoring import FollowUp, Times, as_follow_up, censoring_weights, check_horizon_reached
+from ...rows.frames import from_records, labels_from, lined_up_with_times, n_rows
+from ...rows.times import as_times, in_zone, read_period, zone_name
 from ...tables.reader import as_frame
 
 # %% auto #0
 __all__ = ["backtest"]
 
 
-# %% ../../../nbs/17_models/08_tools/03_backtesting.ipynb #38cc450e
-def _paced(gain: Array, times: pd.DatetimeIndex, n_past: int, pacer: Pacer, spend: Array) -> Array:
-    """The decisions on all but the first `n_past` rows, from which the pacer learns."""
-    past, now = (None, None) if pacer.budget is None else np.split(spend, [n_past])
-    pacer.fit(gain[:n_past], time=times[:n_past], spend=past)
-    return pacer.replay(gain[n_past:], time=times[n_past:], spend=now).astype(np.intp)
+# %% ../../../nbs/17_models/08_tools/03_backtesting.ipynb #d54ef4e0
+def _order_of_time(contest: Contest, times: pd.DatetimeIndex, known: pd.DatetimeIndex) -> Array:
+    X = contest.X
+    if sparse.issparse(X):
+        X = X @ np.random.default_rng(0).random((X.shape[1], 1))
+    contents = pd.util.hash_pandas_object(as_frame(X), index=False).to_numpy()
+    weights = [] if contest.censored is None else [contest.censored]
+    money = [*contest.prices.realised.T, *contest.limits.spend.T]
+    return np.lexsort((*weights, *money, known.asi8, contents, times.asi8))
 
 
+def _with_ordered_units(contest: Contest, order: Array) -> Contest:
+    """The contest, with any groups numbered in the order of time."""
+    if contest.units is None:
+        return contest
+    return contest._replace(units=pd.factorize(contest.units[order])[0][order.argsort()])
+
+
+# %% ../../../nbs/17_models/08_tools/03_backtesting.ipynb #54761735
+def _check_counts_days(followed: FollowUp, times: pd.DatetimeIndex, known_at: Any) -> None:
+    if known_at is not None:
+        raise ValueError("known_at would be ignored, since y from follow_up says when each label came. Leave it out.")
+    span = (times.max() - times.min()) / pd.Timedelta(days=1)
+    if followed.watched.max() < span / 2:
+        raise ValueError(
+            f"time spans {span:.0f} days, but no row of y was watched for over {followed.watched.max():g}. Give "
+            "follow_up durations or days, and count watched up to the end of the records."
+        )
+
+
+def _wound_back(followed: FollowUp, age: Array) -> FollowUp:
+    """The follow-up as it stood when the rows were so many days old."""
+    watched = np.clip(age, 0, followed.watched)
+    return FollowUp(np.where(followed.time < age, followed.time, np.nan), watched, followed.horizon)
+
+
+def _settled_among(contest: Contest, followed: FollowUp | None, rows: Array) -> Contest | None:
+    """The contest, with the censoring weights of these rows alone. None if too few have reached the horizon."""
+    if followed is None:
+        return contest
+    try:
+        check_horizon_reached(followed[rows])
+    except ValueError:
+        return None
+    weight = np.ones(len(followed)) if contest.limits.weight is None else contest.limits.weight
+    censored = np.zeros(len(followed))
+    censored[rows] = censoring_weights(followed[rows], weight[rows])
+    return contest._replace(censored=censored, times=Times(followed, weight))
+
+
+def _can_train(contest: Contest, rows: Array) -> bool:
+    """Whether the rows that count hold each label five times."""
+    counted = rows if contest.censored is None else rows[contest.censored[rows] > 0]
+    labels = contest.classes.searchsorted(contest.prices.y[counted])
+    return bool(np.bincount(labels, minlength=len(contest.classes)).min() >= 5)
+
+
+# %% ../../../nbs/17_models/08_tools/03_backtesting.ipynb #950dc8ff
+def _preferences_and_gains(contest: Contest, entry: Entry, fitted: Any, rows: Array) -> Array:
+    """Two tables of rows by actions, side by side. The second is NaN for a model without risks."""
+    preferences = contest.ask(entry, fitted, rows)
+    prices = contest.prices
+    view = View(fitted)
+    ask_for_gains = partial(held_out_preferences, X=contest.X, prices=prices, ranked=True, random_state=0)
+    if entry.table is not None or (view.promises_risks and contest.limits.apply_to_any):
+        gains = preferences
+    elif view.promises_risks:
+        gains = ask_for_gains(entry, fitted=fitted, rows=rows)
+    elif entry.target is None and hasattr(fitted, "predict_proba") and view.distortion is None:
+        priced = entry._replace(table=as_table(prices.loss, prices.labels, prices.event))
+        gains = ask_for_gains(priced, fitted=fitted, rows=rows)
+    else:
+        gains = np.full(preferences.shape, np.nan)
+    return np.hstack([preferences, gains - gains[:, :1]])
+
+
+def _totals(contest: Contest, rows: Array, chosen: Array, expected: Array) -> dict[str, float]:
+    """What the `chosen` positions earned on these rows, and what they were `expected` to."""
+    cases = np.ones(len(rows)) if contest.limits.weight is None else contest.limits.weight[rows]
+    settled = cases if contest.censored is None else contest.censored[rows]
+    earned = settled @ contest.prices.realised[rows, chosen]
+    forecast = cases @ expected[np.arange(len(rows)), chosen] if expected.size else np.nan
+    return {"earned": float(earned), "forecast": float(forecast)}
+
+
+# %% ../../../nbs/17_models/08_tools/03_backtesting.ipynb #8bce7ef1
+_PACED_PAST = 28  # how many periods of `pace` a pacer learns from
+
+
+class _Pacing(NamedTuple):
+    pacer: Pacer
+    times: pd.DatetimeIndex
+    number: Array  # of each row's period of `pace`
+    spend: Array | None
+    logs: dict[Any, Array]  # each model's priority for every row that it has scored
+
+    def recent(self, earlier: Array) -> Array:
+        """Those of the `earlier` rows, which are in order of time, from which the pacer learns."""
+        return earlier[self.number[earlier] > self.number[earlier[-1]] - _PACED_PAST]
+
+    def log(self, name: Any, rows: Array, preferences: Array) -> None:
+        self.logs.setdefault(name, np.zeros(len(self.times)))[rows] = preferences[:, 1] - preferences[:, 0]
+
+    def decide(self, name: Any, recent: Array, rows: Array) -> Array:
+        def stream(some: Array) -> dict[str, Any]:
+            spend = None if self.spend is None else self.spend[some]
+            return {"gain": self.logs[name][some], "time": self.times[some], "spend": spend}
+
+        return self.pacer.fit(**stream(recent)).replay(**stream(rows)).astype(np.intp)
+
+
+def _read_pacing(pace: str, limits: Limits, times: pd.DatetimeIndex, refit: Array) -> _Pacing:
+    """`refit` numbers each row's period of `every`."""
+    slots = limits.capacity.get(limits.actions[1], limits.top_k)
+    has_one_limit = (slots is None) != (limits.budget is None) and limits.actions[0] not in limits.capacity
+    is_plain = len(limits.actions) == 2 and limits.weight is None and len(pd.unique(limits.by)) == 1
+    if not has_one_limit or not is_plain or limits.spend[:, 0].any():
+        raise ValueError("pace needs two actions, and one of top_k, capacity and budget, without by or sample_weight.")
+    number, _ = read_period(pace, "pace").split(times)
+    if pd.Series(refit).groupby(number).nunique().max() > 1:
+        raise ValueError(f"A period of pace={pace!r} spans two refits. Pass one that divides every.")
+    spend = None if limits.budget is None else limits.spend[:, 1]
+    return _Pacing(Pacer(slots, budget=limits.budget, period=pace), times, number, spend, {})
+
+
+def _decide(
+    contest: Contest, train: Array, earlier: Array, test: Array, pacing: _Pacing | None
+) -> tuple[dict[Any, Array], dict[Any, Array], dict[Any, float]]:
+    """By name: the positions chosen on the `test` rows, their expected gains, and the seconds of the fit."""
+    recent = earlier[:0] if pacing is None else pacing.recent(earlier)
+    scored = test if pacing is None or pacing.logs else np.concatenate([recent, test])
+    answers, seconds = contest.run([(train, scored)], partial(_preferences_and_gains, contest))
+    chosen = {}
+    expected = {}
+    for name, answer in answers.items():
+        preferences, gains = np.hsplit(answer, [len(contest.prices.actions)])
+        expected[name] = gains[-len(test) :]
+        if pacing is None:
+            chosen[name] = contest.limits.only(test).choose(preferences, np.arange(len(test)))
+        else:
+            pacing.log(name, scored, preferences)
+            chosen[name] = pacing.decide(name, recent, test)
+    return chosen, expected, seconds
+
+
+# %% ../../../nbs/17_models/08_tools/03_backtesting.ipynb #d7032b80
+def _tables(
+    contest: Contest, followed: FollowUp | None, times: Any, known: Any, every: str, pace: str | None
+) -> dict[pd.Timestamp, pd.DataFrame]:
+    """The money of each period, by its start."""
+    number, starts = read_period(every, "every").split(times)
+    pacing = None if pace is None else _read_pacing(pace, contest.limits, times, number)
+    order = _order_of_time(contest, times, known)
+    contest = _with_ordered_units(contest, order)
+    units = order.argsort() if contest.units is None else contest.units
+    bounds = np.bincount(number).cumsum()
+    tables = {}
+    for start, begin, end in zip(starts[1:], bounds, bounds[1:]):
+        earlier = order[:begin]
+        test = order[begin:end]
+        train = earlier[known[earlier] < start]
+        by_then = (
+            None if followed is None else _wound_back(followed, np.asarray(start - times) / np.timedelta64(1, "D"))
+        )
+        learning = _settled_among(contest, by_then, train)
+        judging = _settled_among(contest._replace(units=units), followed, test)
+        if learning is None or judging is None or not _can_train(learning, train):
+            continue
+        chosen, expected, seconds = _decide(learning, train, earlier, test, pacing)
+        totals = [_totals(judging, test, chosen[name], expected[name]) for name in chosen]
+        table = judging.money(test, chosen, seconds)
+        tables[start] = table.join(pd.DataFrame(totals, table.index))
+    if not tables:
+        raise ValueError(
+            "No period begins with five known rows of each label, and is old enough to be judged. Check known_at, "
+            "shorten every, or add older rows."
+        )
+    if len(tables) < len(starts) - 1:
+        warn(
+            f"The backtest holds {len(tables)} of {len(starts)} periods, from {min(tables)} to {max(tables)}, because "
+            "too few labels had arrived for the others."
+        )
+    return tables
+
+
+# %% ../../../nbs/17_models/08_tools/03_backtesting.ipynb #d3ed8091
 @shared_docs()
-@lined_up
+@lined_up_with_times
 def backtest(
     models: Any,
     X: Any,
@@ -57,6 +235,7 @@ def backtest(
     spend: Any = None,
     capacity: Any = None,
     by: Any = None,
+    sensitive_feature: Any = None,
     confidence: float = 0.95,
     random_state: int | None = 0,
     sample_weight: Any = None,
@@ -70,21 +249,25 @@ def backtest(
     models : dict or list of classifiers
         As for `compare`.
     %(X)s
-    %(y)s
+    y : array-like of shape (n_samples,)
+        As for `compare`. One from `follow_up`, made from durations or days, needs no `known_at`.
     time : array-like of shape (n_samples,) or str
         When each row was decided, or the column of X that says so, which is then no feature.
     every : str
         How often to refit: "D", "W", "M", "Q" or "Y", or a multiple such as "2W".
     known_at : array-like of shape (n_samples,) or str, default=None
         When each label arrived, or its column. By default at once. A row where it is missing is never trained on.
+        If events are known sooner than other labels, the young rows overstate the risk: pass a `follow_up` as y.
     pace : str, default=None
-        A period such as "D", in which `top_k` or `budget` then holds and is spent by a `Pacer`, without hindsight.
+        A period such as "D", in which the one limit then holds. A `Pacer` spends it, without hindsight.
     %(groups)s
     %(loss)s
     reference : classifier, default=None
         The cost-blind model behind the "calibrated Bayes rule".
     top_k, budget, spend, capacity, by : optional
         The limits of `compare`. They hold in each period, or within each value of `by` in it.
+    sensitive_feature : array-like of shape (n_samples,), default=None
+        For the bias-mitigation classifiers and samplers among the models.
     %(confidence)s
     random_state : int or None, default=0
         Seeds the intervals and the baselines.
@@ -97,7 +280,7 @@ def backtest(
     DataFrame
         By `period` and `model`: the columns of `compare`, and the total gain over the first action that was
         `earned`, beside its `forecast` (NaN for a model without risks). Periods without rows are left out, as are
-        those before every label has been seen five times.
+        those before every label has been seen five times, and those in which few rows of a `follow_up` are mature.
 
     Examples
     --------
@@ -109,85 +292,29 @@ def backtest(
     >>> len(backtest([logit], data.data, data.target, time="time", every="W", reference=logit, **data.costs))
     4
     """
-    models = by_name(models)
-    loss = read_loss(loss)
-    check_no_clash(loss, backtest)
     X = from_records(X)
     n = n_rows(X)
-    times = read_times(labels_from(X, time, "time"), "time", n)
-    known = times if known_at is None else read_times(labels_from(X, known_at, "known_at"), "known_at", n, True)
+    times = as_times(labels_from(X, time, "time"), "time", n)
+    known = times if known_at is None else as_times(labels_from(X, known_at, "known_at"), "known_at", n, True)
     known = in_zone(known, zone_name(times), "known_at", "time")
-    number, starts = read_period(every, "every").split(times)
-    y, classes, event = comparison._read_labels(y, n, loss, pos_label, models.values())
-    weight = as_weights(sample_weight, n)
-    units = read_groups(labels_from(X, groups, "groups"), n)
-    prices = Prices(loss, amounts_from(X, costs), y, classes, event)
-    check_known_beforehand(loss, prices.known() | dict.fromkeys(prices.late, 1.0), y)
-    limits = read_limits(X, prices.actions, weight, top_k=top_k, budget=budget, spend=spend, capacity=capacity, by=by)
-    if top_k is not None or limits.spend[:, 1].any():
-        prices.check_second_acts()
-    if pace is not None:
-        has_one_limit = (top_k is None) != (budget is None) and not capacity
-        if not has_one_limit or by is not None or weight is not None or len(prices.actions) > 2:
-            raise ValueError("pace needs two actions and either top_k or budget, without by or sample_weight.")
-        if pd.Series(number).groupby(read_period(pace, "pace").split(times)[0]).nunique().max() > 1:
-            raise ValueError(f"A period of pace={pace!r} spans two of every={every!r}. Pass one that divides it.")
     named = [column for column in (time, known_at) if isinstance(column, str)]
-    X = comparison._without_late_amounts(as_frame(X).drop(columns=named) if named else X, prices)
-    contents = pd.util.hash_pandas_object(as_frame(X), index=False).to_numpy()
-    order = np.lexsort((*prices.realised.T, contents, times.asi8))
-    entries = [enter(name, model, prices) for name, model in models.items()]
-    baseline = comparison._reference(reference, prices, random_state)
-    entries.append(enter(comparison.REFERENCE, baseline, prices, None, gives_risks=True))
-    if models.keys() & {*comparison._blanket_policies(prices, 1, 0), comparison.REFERENCE}:
-        raise ValueError("models uses a name that belongs to a baseline. Choose another.")
-
-    tables = {}
-    for k, start in enumerate(starts):
-        train = order[((number < k) & (known < start))[order]]
-        if np.bincount(classes.searchsorted(y[train]), minlength=len(classes)).min() < 5:
-            continue
-        test = order[number[order] == k]
-        recent = order[number[order] == k - 1] if pace else test[:0]
-        scored = np.concatenate([recent, test])
-        trial = Trial(X, y, [(train, scored)], classes, event)
-        prices.training = partial(trial.training, weight, units)
-        preferences = comparison._blanket_policies(prices, len(scored), random_state)
-        seconds = dict.fromkeys(preferences, 0.0)
-        for entry in entries:
-            keywords = {**entry.keywords, "sample_weight": weight, "groups": units}
-            ranked = limits.apply_to_any or View(entry.model).promises_risks
-            ask = partial(held_out_preferences, entry, X, prices, ranked, random_state)
-            preferences[entry.name], seconds[entry.name] = trial.run(
-                entry.name, entry.model, keywords, ask, entry.target
-            )
-        chosen = {}
-        for name, each in preferences.items():
-            if pace is None:  # the limits hold in this period, as if it were the whole table
-                chosen[name] = limits._replace(
-                    by=limits.by[test], spend=limits.spend[test], weight=None if weight is None else weight[test]
-                ).choose(each, np.arange(len(test)))
-            else:
-                pacer = Pacer(top_k, budget=budget, period=pace)
-                chosen[name] = _paced(
-                    each[:, 1] - each[:, 0], times[scored], len(recent), pacer, limits.spend[scored, 1]
-                )
-        judged = trial._replace(folds=[(train, test)])
-        ranks = order.argsort() if units is None else units
-        table = comparison._money_table(
-            judged, prices, chosen, limits, ranks, confidence=confidence, random_state=random_state
-        )
-        cases = np.ones(len(test)) if weight is None else weight[test]
-        table["fit_time"] = list(seconds.values())
-        table["earned"] = [cases @ prices.realised[test, action] for action in chosen.values()]
-        table["forecast"] = np.nan
-        for entry in entries:
-            if entry.table is not None or View(entry.model).promises_risks:
-                expected = preferences[entry.name][len(recent) :]
-                table.loc[entry.name, "forecast"] = cases @ expected[np.arange(len(test)), chosen[entry.name]]
-        tables[start] = table
-    if not tables:
-        raise ValueError("No period begins with five known rows of each label. Check known_at, or shorten every.")
-    if len(tables) < len(starts) - 1:
-        warn(f"The backtest starts at {min(tables)}, because too few labels had arrived before.")
-    return pd.concat(tables, names=["period", "model"])
+    contest = read_contest(
+        backtest,
+        models,
+        without_columns(X, named) if named else X,
+        y,
+        costs=costs,
+        limits={"top_k": top_k, "budget": budget, "spend": spend, "capacity": capacity, "by": by},
+        groups=groups,
+        loss=loss,
+        reference=reference,
+        sensitive_feature=sensitive_feature,
+        confidence=confidence,
+        random_state=random_state,
+        sample_weight=sample_weight,
+        pos_label=pos_label,
+    )
+    followed = as_follow_up(y)
+    if followed is not None:
+        _check_counts_days(followed, times, known_at)
+    return pd.concat(_tables(contest, followed, times, known, every, pace), names=["period", "model"])

@@ -5,9 +5,9 @@
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #9bc72fe8
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,14 +23,23 @@ from ...metrics.pricing import Pricing, check_known_beforehand, read_loss, table
 from ..automatic.autocs import AutoCSClassifier
 from ..automatic.risk_model import AutoRiskClassifier, risk_model
 from ..core.classifier import read_target
-from .trials import Limits, Prices, Trial, by_name, enter, held_out_preferences, read_limits
+from empulse_nb.models.tools.trials import (
+    Entry,
+    Limits,
+    Prices,
+    Trial,
+    by_name,
+    enter,
+    held_out_preferences,
+    read_limits,
+)
 from ..wrappers.cost_columns import without_columns
 from ..wrappers.decision_rules import CSThresholdClassifier
 from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
-from ...rows.censoring import as_follow_up, read_times, settle
-from ...rows.folds import independent_units, make_folds
+from ...rows.censoring import Times, as_follow_up, read_times, settle
+from ...rows.folds import Fold, independent_units, make_folds
 from empulse_nb.rows.frames import (
     amounts_from,
     from_records,
@@ -48,7 +57,7 @@ from ...tables.encoders import reads_its_table
 from ...tables.identifiers import find_identifiers
 
 # %% auto #0
-__all__ = ["REFERENCE", "compare"]
+__all__ = ["REFERENCE", "Contest", "read_contest", "compare"]
 
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #342911be
 REFERENCE = "calibrated Bayes rule"
@@ -71,24 +80,6 @@ def _reference(classifier: Any, prices: Prices, random_state: Any) -> Any:
 
 
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #8e49ad0c
-def _money_table(
-    trial: Trial, prices: Prices, chosen: dict[Any, Array], limits: Limits, units: Array | None, **resampling: Any
-) -> pd.DataFrame:
-    """The profit and savings of each set of `chosen` positions. The blanket policies come first among them."""
-    rows = trial.rows
-    per_row = take_rows({**prices.parameters, "sample_weight": limits.weight}, rows)
-    baseline = None
-    if limits.apply_to_any:
-        blanket = list(chosen)[: len(prices.actions)]
-        earned = {name: average(prices.realised[rows, chosen[name]], per_row["sample_weight"]) for name in blanket}
-        baseline = max(blanket, key=earned.__getitem__)
-    decisions = {name: label_array(prices.actions)[positions] for name, positions in chosen.items()}
-    groups = rows if units is None else units[rows]
-    settings = {"loss": prices.loss, "pos_label": trial.event, "baseline": baseline, "groups": groups}
-    return decision_intervals(trial.y[rows], decisions, **settings, **resampling, **per_row)
-
-
-# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #93661e24
 def _learns_hazards(model: Any, classes: Array) -> bool:
     """Whether the part of `model` that is trained makes use of when events came, and would know these `classes`."""
     step = View(model).trained_step
@@ -96,6 +87,65 @@ def _learns_hazards(model: Any, classes: Array) -> bool:
     return getattr(step, "learns_hazards", False) and knows_classes and not View(model).samplers
 
 
+class Contest(NamedTuple):
+    """The models of a comparison, with the rows, prices and limits that they share."""
+
+    entries: list[Entry]
+    X: Any
+    classes: Array
+    prices: Prices
+    limits: Limits
+    units: Array | None
+    censored: Array | None  # the weights of the rows, in which settled ones stand for those still open
+    times: Times | None  # when the events came, if some rows are still open
+    confidence: float
+    random_state: Any
+
+    def ask(self, entry: Entry, fitted: Any, rows: Array) -> Array:
+        """How much a fitted model prefers each action on these rows."""
+        ranked = self.limits.apply_to_any
+        return held_out_preferences(entry, self.X, self.prices, ranked, self.random_state, fitted, rows)
+
+    def run(self, folds: list[Fold], ask: Callable[..., Array]) -> tuple[dict[Any, Array], dict[Any, float]]:
+        """By name: the answers to `ask` on the held-out rows, after the blanket policies, and the seconds of a fit."""
+        trial = Trial(self.X, self.prices.y, folds, self.classes, self.prices.event)
+        self.prices.training = partial(trial.training, self.censored, self.units)
+        answers = _blanket_policies(self.prices, len(trial.rows), self.random_state)
+        seconds = dict.fromkeys(answers, 0.0)
+        for entry in self.entries:
+            keywords = {**entry.keywords, "sample_weight": self.censored, "groups": self.units}
+            target = entry.target
+            if self.times is not None and target is None and _learns_hazards(entry.model, self.classes):
+                keywords["sample_weight"] = self.limits.weight
+                target = self.times.followed
+            question = partial(ask, entry)
+            answers[entry.name], seconds[entry.name] = trial.run(entry.name, entry.model, keywords, question, target)
+        return answers, seconds
+
+    def money(self, rows: Array, chosen: dict[Any, Array], seconds: dict[Any, float]) -> pd.DataFrame:
+        """The profit and savings of each set of `chosen` positions. The blanket policies come first among them."""
+        prices = self.prices
+        per_row = take_rows({**prices.parameters, "sample_weight": self.censored}, rows)
+        baseline = None
+        if self.limits.apply_to_any:
+            blanket = list(chosen)[: len(prices.actions)]
+            earned = {name: average(prices.realised[rows, chosen[name]], per_row["sample_weight"]) for name in blanket}
+            baseline = max(blanket, key=earned.__getitem__)
+        table = decision_intervals(
+            prices.y[rows],
+            {name: label_array(prices.actions)[positions] for name, positions in chosen.items()},
+            loss=prices.loss,
+            pos_label=prices.event,
+            baseline=baseline,
+            groups=rows if self.units is None else self.units[rows],
+            confidence=self.confidence,
+            random_state=self.random_state,
+            **per_row,
+        )
+        return table.assign(fit_time=list(seconds.values()))
+
+
+# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #93661e24
 def _without_late_amounts(X: Any, prices: Prices) -> Any:
     """A frame without the columns that hold an amount which is known only afterwards, and so is no feature."""
     if not prices.late or not is_frame(X):
@@ -129,7 +179,60 @@ def _read_labels(y: ArrayLike, n: int, loss: Any, pos_label: Any, models: Iterab
     return classes[read_classes(y, n)[0]], classes, event
 
 
-# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #beaea3c0
+# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #8ef5aee0
+def read_contest(
+    caller: Callable[..., Any],
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    costs: dict[str, Any],
+    limits: dict[str, Any],
+    groups: Any,
+    loss: Any,
+    reference: Any,
+    sensitive_feature: Any,
+    confidence: float,
+    random_state: Any,
+    sample_weight: Any,
+    pos_label: Any,
+) -> Contest:
+    """Read the arguments that `compare` and `backtest` share. The `caller` is one of the two."""
+    models = by_name(models)
+    loss = read_loss(loss)
+    for priced in [loss, *(getattr(View(model).step, "loss", None) for model in models.values())]:
+        check_no_clash(priced, caller)
+    check_number(confidence, "confidence", "(0, 1)")
+    X = from_records(X)
+    spelling = (0, 1) if as_follow_up(y) is None else outcome_labels({"loss": loss, "pos_label": pos_label})
+    labels, censored = settle(y, sample_weight, spelling)
+    times = read_times(y, sample_weight)
+    warn_of_young_segments(X, y)
+    y, classes, event = _read_labels(labels, n_rows(X), loss, pos_label, models.values())
+    weight = as_weights(sample_weight, len(y))
+    censored = as_weights(censored, len(y))
+
+    prices = Prices(loss, amounts_from(X, costs), y, classes, event)
+    check_known_beforehand(loss, prices.known() | dict.fromkeys(prices.late, 1.0), y)
+    X = _without_late_amounts(X, prices)
+    bounds = read_limits(X, prices.actions, weight, **limits)
+    if bounds.top_k is not None or bounds.spend[:, 1].any():
+        prices.check_second_acts()
+
+    units = independent_units(X, classes.searchsorted(y), labels_from(X, groups, "groups"))
+    stays = not all(map(reads_its_table, models.values()))
+    find_identifiers(X, units, np.eye(len(classes))[classes.searchsorted(y)], stays)  # refuses one that gives y away
+
+    taken = models.keys() & {*_blanket_policies(prices, 1, 0), REFERENCE}
+    if taken:
+        raise ValueError(f"models uses the names {sorted(taken)}, which belong to the baselines. Choose others.")
+    sensitive_feature = labels_from(X, sensitive_feature, "sensitive_feature")
+    entries = [enter(name, model, prices, sensitive_feature) for name, model in models.items()]
+    entries.append(enter(REFERENCE, _reference(reference, prices, random_state), prices, None, gives_risks=True))
+    return Contest(entries, X, classes, prices, bounds, units, censored, times, confidence, random_state)
+
+
+# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #efb324d2
 @shared_docs()
 @lined_up_with_times
 def compare(
@@ -214,56 +317,32 @@ def compare(
     >>> table.index[-1]
     'nobody'
     """
-    models = by_name(models)
-    loss = read_loss(loss)
-    for priced in [loss, *(getattr(View(model).step, "loss", None) for model in models.values())]:
-        check_no_clash(priced, compare)
-    check_number(confidence, "confidence", "(0, 1)")
-    X = from_records(X)
-    spelling = (0, 1) if as_follow_up(y) is None else outcome_labels({"loss": loss, "pos_label": pos_label})
-    labels, censored = settle(y, sample_weight, spelling)
-    times = read_times(y, sample_weight)
-    warn_of_young_segments(X, y)
-    y, classes, event = _read_labels(labels, n_rows(X), loss, pos_label, models.values())
-    weight = as_weights(sample_weight, len(y))
-    censored = as_weights(censored, len(y))
-    prices = Prices(loss, amounts_from(X, costs), y, classes, event)
-    check_known_beforehand(loss, prices.known() | dict.fromkeys(prices.late, 1.0), y)
-    X = _without_late_amounts(X, prices)
-    limits = read_limits(X, prices.actions, weight, top_k=top_k, budget=budget, spend=spend, capacity=capacity, by=by)
-    if top_k is not None or limits.spend[:, 1].any():
-        prices.check_second_acts()
-    sensitive_feature = labels_from(X, sensitive_feature, "sensitive_feature")
-
-    strata = classes.searchsorted(y) if event is None else y == event
-    units = independent_units(X, strata, labels_from(X, groups, "groups"))
-    stays = not all(map(reads_its_table, models.values()))
-    find_identifiers(X, units, np.eye(len(classes))[classes.searchsorted(y)], stays)  # refuses one that gives y away
+    contest = read_contest(
+        compare,
+        models,
+        X,
+        y,
+        costs=costs,
+        limits={"top_k": top_k, "budget": budget, "spend": spend, "capacity": capacity, "by": by},
+        groups=groups,
+        loss=loss,
+        reference=reference,
+        sensitive_feature=sensitive_feature,
+        confidence=confidence,
+        random_state=random_state,
+        sample_weight=sample_weight,
+        pos_label=pos_label,
+    )
+    labels = contest.prices.y
+    event = contest.prices.event
+    strata = contest.classes.searchsorted(labels) if event is None else labels == event
     if np.isscalar(cv):
-        check_number(cv, "cv", f"[2, {len(y)}]", integer=True)
-    folds = make_folds(
-        cv, X, strata, groups=None if groups is None else units, weight=weight, random_state=random_state
-    )
-    trial = Trial(X, y, folds, classes, event)
-    prices.training = partial(trial.training, censored, units)
+        check_number(cv, "cv", f"[2, {len(labels)}]", integer=True)
+    units = None if groups is None else contest.units
+    folds = make_folds(cv, contest.X, strata, groups=units, weight=contest.limits.weight, random_state=random_state)
 
-    preferences = _blanket_policies(prices, len(trial.rows), random_state)
-    taken = models.keys() & {*preferences, REFERENCE}
-    if taken:
-        raise ValueError(f"models uses the names {sorted(taken)}, which belong to the baselines. Choose others.")
-    entries = [enter(name, model, prices, sensitive_feature) for name, model in models.items()]
-    entries.append(enter(REFERENCE, _reference(reference, prices, random_state), prices, None, gives_risks=True))
-    seconds = dict.fromkeys(preferences, 0.0)
-    for entry in entries:
-        takes_times = times is not None and entry.target is None and _learns_hazards(entry.model, classes)
-        keywords = {**entry.keywords, "sample_weight": weight if takes_times else censored, "groups": units}
-        target = times.followed if times is not None and takes_times else entry.target
-        ask = partial(held_out_preferences, entry, X, prices, limits.apply_to_any, random_state)
-        preferences[entry.name], seconds[entry.name] = trial.run(entry.name, entry.model, keywords, ask, target)
-
-    chosen = {name: limits.choose(each, trial.rows) for name, each in preferences.items()}
-    table = _money_table(
-        trial, prices, chosen, limits._replace(weight=censored), units, confidence=confidence, random_state=random_state
-    )
-    table["fit_time"] = list(seconds.values())
+    preferences, seconds = contest.run(folds, contest.ask)
+    rows = np.concatenate([test for _, test in folds])
+    chosen = {name: contest.limits.choose(each, rows) for name, each in preferences.items()}
+    table = contest.money(rows, chosen, seconds)
     return table.sort_values("profit", ascending=False, kind="stable")

@@ -392,6 +392,11 @@ class Limits(NamedTuple):
         """Whether there is a limit at all."""
         return self.top_k is not None or self.budget is not None or bool(self.capacity)
 
+    def only(self, rows: Array) -> Limits:
+        """The same limits on a table of just these rows."""
+        weight = None if self.weight is None else self.weight[rows]
+        return self._replace(spend=self.spend[rows], by=self.by[rows], weight=weight)
+
     def _choose_once(self, preferences: Array, rows: Array) -> Array:
         by = self.by[rows]
         cases = pd.Series(np.ones(len(self.by)) if self.weight is None else self.weight)
