@@ -31,7 +31,7 @@ if find_spec("empulse_nb") is None:
     wheels = [*Path().glob("empulse_nb-*.whl"), *Path("..").glob("empulse_nb-*.whl")]
     if not wheels:
         raise FileNotFoundError("Upload empulse_nb-*.whl, which comes with the lessons, and run this cell again.")
-    %pip install -q "{wheels[0]}[boosting]" ipywidgets"""
+    %pip install -q "{wheels[0]}[boosting,deploy]" ipywidgets"""
 
 
 def role(cell: Cell) -> str:
