@@ -298,7 +298,7 @@ class DaskClassifier(CostClassifier):
         self._note_constant(table.totals.acting > 0, table.totals.acting < table.totals.size)
         if groups is not None:
             table = table._replace(groups=_hashes_of_groups(X, groups, sample_weight))
-        drawn, events, drawn_groups = _sample_rows(table, 1 if isinstance(X, da.Array) else _SHORT_TABLE)
+        drawn, events, drawn_groups = _sample_rows(table, _SHORT_TABLE)
         self._learn_columns(drawn, events, None, drawn_groups)
         return _read_parts(table, self._as_local()._read_features)
 

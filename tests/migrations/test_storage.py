@@ -64,7 +64,7 @@ MEASURES = make.measures() | make.definitions() | {"mixture": MIXTURE}
 def test_no_public_class_is_forgotten():
     abstract = {"BaseMetric", "MetricStrategy", "Optimizer", "Solver", "Schedule", "Sampler"}
     parts_of_a_fit = {"LogitObjective", "ElasticNetPenalty", "Generation", "LamarckianGeneration"}
-    no_models = {"Capability", "Direction", "CampaignResult"}
+    no_models = {"Capability", "Direction", "CampaignPlan", "CampaignResult"}
     things = [*ESTIMATORS.values(), *OPTIMIZERS, *SCHEDULES, *MEASURES.values(), *MIXTURE.components]
     things += [thing.strategy for thing in MEASURES.values() if isinstance(thing, metrics.Metric)]
     modules = (actions, distributed, metrics, models, optimizers, samplers, uplift)

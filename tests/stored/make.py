@@ -126,6 +126,7 @@ def newer_estimators():
     automatic = models.AutoRiskClassifier(candidates=["logit"], cv=2)
     return {
         "AutoRiskClassifier": automatic,
+        "ScorecardClassifier": models.ScorecardClassifier(**COSTS),
         "BayesPolicy": actions.BayesPolicy(automatic, loss=table),
         "BayesPolicy-own": actions.BayesPolicy(models.CSLogitClassifier(**COSTS), loss=table, random_state=0),
         "TreePolicy": actions.TreePolicy(2),

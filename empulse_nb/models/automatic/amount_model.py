@@ -543,4 +543,4 @@ def learn_amounts(
     return learned, held_out
 
 
-LearnsAmounts.amount_learner = learn_amounts
+LearnsAmounts._amount_learner = learn_amounts

@@ -73,7 +73,7 @@ def _with_amounts(gains: Gains, amounts: ExpectedAmounts) -> Gains:
 class LearnsAmounts(CostConsumer):
     """A model that decides by the Bayes rule, and learns the amounts that are recorded only afterwards."""
 
-    amount_learner: ClassVar[Callable[..., tuple[Any, HeldOutAmounts]]]
+    _amount_learner: ClassVar[Callable[..., tuple[Any, HeldOutAmounts]]]
     amounts_: Any = None
     late_params_: Sequence[str] = ()  # their symbols
 
@@ -88,7 +88,7 @@ class LearnsAmounts(CostConsumer):
         """Set `amounts_` to a model of those. X is a raw table, or one that has been read."""
         if not self.late_params_:
             return lambda rows: None
-        learn = LearnsAmounts.amount_learner
+        learn = LearnsAmounts._amount_learner
         self.amounts_, held_out = learn(X, self.loss_, parameters, self._learned(), outcome, weight, groups)
         return held_out
 

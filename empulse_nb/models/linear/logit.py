@@ -111,7 +111,8 @@ def logit_cut(design: Design, loss: Loss, weights: Array, C: float, l1_ratio: fl
     n_rows, n_weights = design.shape
     if groups is None and n_weights <= MOST_NEWTON_WEIGHTS and n_rows * n_weights <= SMALL_TABLE:
         left_out = leave_one_out_margins(linear_objective(design, smooth, C, l1_ratio).standardized())
-        if lead_is_clear(loss, left_out > 0, _LEFT_OUT_PARAMETERS):
+        copies, _ = pd.factorize(left_out.round(9))
+        if lead_is_clear(loss, left_out > 0, _LEFT_OUT_PARAMETERS, copies):
             return safe_cut(loss, design.margins(weights))
 
     def decide(train: Array, test: Array) -> Array:

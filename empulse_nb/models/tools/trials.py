@@ -160,7 +160,7 @@ class Prices:
         train, weight, groups = self.training(rows)
         outcome = positions(self.y, loss.outcomes, "y") if isinstance(loss, CostTable) else self.y == self.event
         recorded = take_rows(loss.signature.read(self.parameters), train)
-        learn = LearnsAmounts.amount_learner
+        learn = LearnsAmounts._amount_learner
         learned, _ = learn(select_rows(X, train), loss, recorded, self.late, outcome[train], weight, groups)
         return learned.expect(select_rows(X, rows), self.late).costs(loss, self.known(rows), len(rows))
 

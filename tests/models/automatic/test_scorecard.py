@@ -119,8 +119,8 @@ def test_rare_events_are_calibrated():
 @pytest.mark.parametrize("direction", [1, -1])
 def test_monotonic_holds_even_against_the_data(direction):
     model = ScorecardClassifier(monotonic={"age": direction, "income": direction}, **COSTS).fit(TABLE, BAD)
-    for _name in ("age", "income"):
-        points = model.points_.query("column == @name and bin != 'missing'")["points"]
+    for name in ("age", "income"):
+        points = model.points_.query(f"column == {name!r} and bin != 'missing'")["points"]
         assert (direction * np.diff(points) < 0).all()
 
 

@@ -172,7 +172,6 @@ def test_a_column_may_be_empty_where_it_only_prices_rows_that_never_pay_it():
     trained = m.WithCostColumns(MODELS["trained"], {"clv": "clv"}, drop=True)
     assert trained.fit(recorded, Y).score(recorded, Y) == approx(trained.fit(X, Y).score(X, Y))
     rule = m.WithCostColumns(MODELS["rule"], {"clv": "clv"}, drop=True)
-    with pytest.raises(ValueError, match="clv"):
-        rule.fit(recorded, Y)
+    assert np.array_equal(rule.fit(recorded, Y).predict(recorded), rule.predict(X.drop(columns="clv")))  # it is learned
     with pytest.raises(ValueError, match="Column 'clv'"):
         rule.fit(X, Y).predict(recorded)
