@@ -18,12 +18,14 @@ from .sql import DIALECTS, SMALLER, SqlWriter, run_query
 from ..estimators.form import Form, Node, Term, cannot_export, form_of, total, where
 from ..estimators.view import View
 from ..inference.expected_gains import expected_gains
+from ..models.wrappers.cost_columns import without_columns
 from ..plumbing.checks import check_choice
+from ..rows.frames import column_names, from_records
 from ..tables.reader import allow_drift
 from ..tables.table_form import Inputs
 
 # %% auto #0
-__all__ = ["MOST_SQL", "Export", "trace", "check_export", "to_sql", "to_onnx"]
+__all__ = ["MOST_SQL", "Export", "trace", "features_of", "check_export", "to_sql", "to_onnx"]
 
 
 # %% ../../nbs/23_deploy/03_export.ipynb #5b57d607
@@ -73,6 +75,13 @@ def _check_examples(model: Any, inputs: Inputs) -> None:
     is_laid_out = known == inputs.names and getattr(step, "n_features_in_", len(known)) == len(known)
     if not is_laid_out and not View(model).earlier_steps:  # such steps are refused, or check for themselves
         raise ValueError(f"X has the columns {inputs.names}. Pass those that fit had, in their order and by name.")
+
+
+def features_of(model: Any, X: Any, named: Collection[str]) -> Any:
+    """X without those of the `named` columns that the model was not trained on."""
+    known = getattr(model, "feature_names_in_", None)
+    extra = set() if known is None else set(named).intersection(column_names(X) or ()).difference(known)
+    return without_columns(X, extra) if extra else X
 
 
 def _check_installed(function: str, *libraries: str) -> None:
@@ -163,14 +172,14 @@ def to_sql(model: Any, X: Any, *, table: str | Sequence[str], dialect: str, keep
         `CSThresholdClassifier`, a `WithinOverlap`, a search or a `FrozenEstimator`. Costs that differ per row must be
         learned, or come from the columns of a `WithCostColumns`.
     X : data frame or array-like of shape (n_samples, n_features)
-        Rows with the types of the table and every level that the model knows, such as the training rows. Columns
-        without names are called x0, x1 and so on.
+        Rows with the types of the table and every level that the model knows, such as the training rows. A
+        scorecard spells its own levels. Columns without names are called x0, x1 and so on.
     table : str or sequence of str
         The table or view to score, such as "loans" or "sales.loans", or the parts of its name. Each is quoted.
     dialect : {"duckdb", "postgres", "sqlite"}
         The engine. SQLite needs its mathematical functions, which most builds since 3.35 have.
     keep : sequence of str, default=()
-        Columns of the table to pass through, such as a key. They need not be in X.
+        Columns of the table to pass through, such as a key. X may hold them or not.
 
     Returns
     -------
@@ -210,6 +219,7 @@ def to_sql(model: Any, X: Any, *, table: str | Sequence[str], dialect: str, keep
     _check_installed("to_sql", "sqlglot", *{engine} - {"sqlite"})
     table = _table_name(table)
     keep = _kept_columns(keep)
+    X = features_of(model, from_records(X), keep)
 
     export = trace(model, X)
     rows = export.inputs.frame

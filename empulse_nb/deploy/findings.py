@@ -83,26 +83,27 @@ def plan_in_costs(review: Review, terms: Terms) -> Array:
     return review.plan
 
 
-def _formulas(terms: Terms) -> Any:
-    """Outcomes by actions, as text. None for a mixture of metrics, which has several."""
+def _formulas(terms: Terms, names: Mapping[Any, str]) -> Any:
+    """Outcomes by actions, as text in these `names`. None for a mixture of metrics, which has several."""
     if not isinstance(terms.loss, CostTable | Metric):
         return None
     table = terms.loss if isinstance(terms.loss, CostTable) else CostTable(terms.loss)
-    spoken = {
-        s: s.func(table.signature.spoken(s.name)) for cell in table.cells for s in cell.free_symbols if s.is_Symbol
-    }
-    return [[_short(cell.xreplace(spoken)) for cell in line] for line in table.by_outcome(table.cells)]
+    spoken = {s: table.signature.spoken(s.name) for cell in table.cells for s in cell.free_symbols if s.is_Symbol}
+    words = [str(names.get(name, name)) for name in spoken.values()]
+    words = words if len(set(words)) == len(words) else list(spoken.values())  # SymPy would merge two of one name
+    renamed = {s: s.func(word) for s, word in zip(spoken, words)}
+    return [[_short(cell.xreplace(renamed)) for cell in line] for line in table.by_outcome(table.cells)]
 
 
 def _short(cell: Any) -> str:
     return str(sstr(cell, full_prec=False)).replace("**", "^").replace("*", " × ")
 
 
-def cost_cells(review: Review, terms: Terms, min_rows: int) -> pd.DataFrame:
+def cost_cells(review: Review, terms: Terms, min_rows: int, names: Mapping[Any, str] | None = None) -> pd.DataFrame:
     """For each action and outcome: its formula, its mean cost, and its share of the cases and of the money."""
     n = len(review.plan)
     costs = terms.costs(n) if review.outcome is None else terms.recorded_costs(review.outcome)
-    formulas = _formulas(terms)
+    formulas = _formulas(terms, names or {})
     chances = chances_of(review)
     plan = plan_in_costs(review, terms)
     lines = []
@@ -193,15 +194,21 @@ def _what_to_explain(review: Review, action: int, rows: Array, others: Array) ->
     return {"target": review.terms.outcomes[order[-1]], "against": review.terms.outcomes[order[0]]}
 
 
+def _as_numbers(column: pd.Series) -> Array:
+    """Finite numbers or NaN. Dates are days since 1970."""
+    if column.dtype.kind == "M":
+        column = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.days
+    values = column.to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
 def _marks(column: pd.Series) -> dict[str, Array]:
     """Masks of the rows with a common level, or on one side of a round number."""
     marks = {"missing": column.isna().to_numpy()}
     is_date = column.dtype.kind == "M"
     if is_date or (column.dtype.kind in "iuf" and column.nunique() > 2):
-        if is_date:
-            column = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.days
-        values = column.to_numpy(float, na_value=np.nan)
-        for edge in round_edges(np.where(np.isfinite(values), values, np.nan), 6):
+        values = _as_numbers(column)
+        for edge in round_edges(values, 6):
             below, above, _ = Bins("", 0, np.array([edge]), holds_days=is_date).describe()
             marks |= {below["bin"]: values < edge, above["bin"]: values >= edge}
         return marks
@@ -273,21 +280,31 @@ def reliability(review: Review, outcome: int, confidence: float, min_rows: int) 
 
 
 # %% ../../nbs/23_deploy/05_findings.ipynb #6496f4f6
-def _as_groups(values: Any, n: int) -> pd.Series:
+def _is_measurement(column: pd.Series, min_rows: int) -> bool:
+    """Whether a column has many dates or fractions, or whole numbers of which most are too rare to be groups."""
+    counts = column.value_counts()
+    if column.dtype.kind not in "iufM" or len(counts) <= 20:
+        return False
+    is_mostly_rare = counts[counts < min_rows].sum() > counts.sum() / 2
+    return bool(column.dtype.kind == "M" or is_mostly_rare or (column.dropna() % 1).any())
+
+
+def _as_groups(values: Any, n: int, min_rows: int) -> pd.Series:
     """The name of each row's group. Measurements are cut into bands at round numbers."""
     checked = as_column(values, "by", n)
     column = pd.Series(values.array if isinstance(values, pd.Series) else checked)  # a category keeps its order
-    if column.dtype.kind == "f" and column.nunique() > 20 and (column.dropna() % 1).any():
-        numbers = column.to_numpy(float, na_value=np.nan)
-        known = numbers[np.isfinite(numbers)]
-        bins = Bins("", 0, np.array([edge for edge in round_edges(known, 5) if 0.1 < np.mean(known < edge) < 0.9]))
-        return pd.Series(pd.Categorical.from_codes(bins.find(numbers), [row["bin"] for row in bins.describe()]))
-    return column
+    if not _is_measurement(column, min_rows):
+        return column
+    numbers = _as_numbers(column)
+    known = numbers[~np.isnan(numbers)]
+    edges = [edge for edge in round_edges(known, 5) if 0.1 < np.mean(known < edge) < 0.9]
+    bins = Bins("", 0, np.array(edges), holds_days=column.dtype.kind == "M")
+    return pd.Series(pd.Categorical.from_codes(bins.find(numbers), [row["bin"] for row in bins.describe()]))
 
 
 def pooled_groups(review: Review, values: Any, min_rows: int) -> list[tuple[str, Array]]:
     """The name and the rows of each group that is large enough, and then of all the others together."""
-    column = _as_groups(values, len(review.plan))
+    column = _as_groups(values, len(review.plan), min_rows)
     codes, names = pd.factorize(column, sort=True, use_na_sentinel=False)
     members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
     sizes = np.array([review.n_customers(rows) for rows in members])
@@ -298,7 +315,7 @@ def pooled_groups(review: Review, values: Any, min_rows: int) -> list[tuple[str,
         is_pooled[smallest] = True
         is_named[smallest] = False
     groups = [("missing" if pd.isna(names[k]) else str(plain(names[k])), members[k]) for k in np.flatnonzero(is_named)]
-    pool = (f"{is_pooled.sum():,} small groups together", np.flatnonzero(is_pooled[codes]))
+    pool = (f"{is_pooled.sum():,} other groups together", np.flatnonzero(is_pooled[codes]))
     return [*groups, pool] if is_pooled.any() else groups
 
 

@@ -18,13 +18,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
+from .export import features_of
 from .review import decisions_of, review_of
 from .sections import Writer
 from ..estimators.view import View
 from ..inference.expected_gains import check_no_clash, loss_in_force
 from ..inference.ledger import named_actions
 from ..metrics.pricing import Pricing
-from ..models.wrappers.cost_columns import without_columns
 from ..plumbing.checks import check_number
 from ..plumbing.docstrings import shared_docs
 from ..rows.folds import read_groups
@@ -214,16 +214,9 @@ def _names_in(value: Any) -> set[str]:
     return {text for text in texts if isinstance(text, str)}
 
 
-def _features(model: Any, X: Any, named: set[str]) -> Any:
-    """X without those of the `named` columns that the model was not trained on."""
-    known = getattr(model, "feature_names_in_", None)
-    extra = set() if known is None else named.intersection(column_names(X) or ()).difference(known)
-    return without_columns(X, extra) if extra else X
-
-
 def _todays_decisions(today: Any, X: Any, named: set[str], costs: Mapping[str, Any]) -> Any:
     if hasattr(today, "predict"):
-        return decisions_of(today, _features(today, X, {*named, *map(str, column_names(X) or ())}), costs)[0]
+        return decisions_of(today, features_of(today, X, {*named, *map(str, column_names(X) or ())}), costs)[0]
     is_column = isinstance(today, str) and today in (column_names(X) or ())
     return labels_from(X, today, "today") if is_column else today
 
@@ -268,7 +261,8 @@ def report(
         What happened, as labels or a `records.follow_up`. For a `TreePolicy` or `LinearPolicy`, also a table of gains.
         Without it, the money is what the model expects, if it can say.
     by : str, list of str, array-like, dict or data frame, default=None
-        The groups to compare: one or several columns, by name or by value. Measurements are cut into bands.
+        The groups to compare: one or several columns, by name or by value. Dates, fractions, and whole numbers that
+        few rows share are cut into bands; for bands of your own, pass `pandas.cut` of the column.
     today : array-like, str, label or fitted model, default=None
         The rule in use: each row's action or a mask of the rows acted on, the name of such a column, one action for
         all rows, or a model.
@@ -337,7 +331,7 @@ def report(
     )
 
     review = review_of(
-        model, _features(model, X, named), y, costs, cases, customers, loss, pos_label, design, confidence
+        model, features_of(model, X, named), y, costs, cases, customers, loss, pos_label, design, confidence
     )
     writer = Writer(review, str(unit), names or {}, min_rows)
     if today is not None:

@@ -179,7 +179,7 @@ class Writer:
             f"A range in small print holds the true value {100 * self.review.confidence:g} times in 100. It allows for "
             "chance, not for a change in the customers or for wrong costs. The figures flatter the policy if it was "
             "trained on these cases. A dash stands for what these cases cannot show. Groups of fewer than "
-            f"{self.min_rows} customers are pooled.",
+            f"{self.min_rows} customers are pooled, if need be with the next smallest.",
         )
 
     # What it earns
@@ -245,14 +245,14 @@ class Writer:
             self._figures(table[(table["value"] != 0) | (table["profit_at_low"] != table["profit_at_high"])])
 
     def _cells(self, terms: Terms) -> None:
-        cells = self.tables["costs"] = findings.cost_cells(self.review, terms, self.min_rows)
+        cells = self.tables["costs"] = findings.cost_cells(self.review, terms, self.min_rows, self.names)
         is_named = terms.has_names and set(terms.actions) == set(self.review.actions)
         order = [self.review.actions.index(action) for action in terms.actions] if is_named else [0, 1]
         decisions = [self.actions[order[a]] for a in cells["action"]]
         outcomes = [self.outcome(terms, k) for k in cells["outcome"]]
         self.add("p", "What a decision costs, as a mean over all cases with the outcome. A negative cost is a benefit.")
         columns = {"Decision": decisions, "Outcome": outcomes}
-        if any(text not in _COST_WORDS and any(map(str.isalpha, text)) for text in cells["formula"]):
+        if any(text not in _COST_WORDS.values() and any(map(str.isalpha, text)) for text in cells["formula"]):
             columns["Worked out as"] = cells["formula"].tolist()
         texts = range(len(columns))
         columns[f"Cost{self.in_unit}"] = list(map(number, cells["cost"]))
@@ -290,6 +290,11 @@ class Writer:
                 "Break-even": list(map(number, table["break_even"])),
             }
         )
+        room = table[["low", "high"]].sub(table["value"], axis=0).abs().min(axis=1)
+        for name in table.index[room < 0.99 * findings.CHANGE * table["value"].abs()]:
+            self.add(
+                "note", f"“{name}” moves by less than {change} on one side, since it would pass a limit set on it."
+            )
         if not swing.to_numpy().any():
             return
         most = swing.iloc[0].abs().max()
@@ -327,7 +332,21 @@ class Writer:
             differs = np.average(self.today != review.plan, weights=review.cases)
             text += f" It departs from today's rule in {percent(differs)}."
         self.summary.append(text)
+        self._outside_overlap()
         self._reasons()
+
+    def _outside_overlap(self) -> None:
+        review = self.review
+        view = View(review.model)
+        for gate, _ in view.gates[-1:]:
+            other = np.full(len(review.plan), next(each for each in review.actions if each != gate.otherwise))
+            share = np.average(view.overruled(review.X, other) != other, weights=review.cases)
+            action = self.actions[review.actions.index(gate.otherwise)]
+            self.summary.append(
+                f"Of the cases, {percent(share)} are unlike any whose outcome was on record. They get “{action}” "
+                "whatever the model says, and no gain is forecast for them."
+            )
+            self.add("p", self.summary[-1])
 
     def _reasons(self) -> None:
         if not findings.can_explain(self.review):
@@ -412,8 +431,7 @@ class Writer:
                 continue
             table = self.tables[f"risks of {name}"] = display.table
             n_bands += len(table)
-            faults += [f"too low for “{name}”"] if (table["observed"] > table["high"] + 1e-9).any() else []
-            faults += [f"too high for “{name}”"] if (table["observed"] < table["low"] - 1e-9).any() else []
+            faults += _faults(table, name)
             ranges = [
                 f"{percent(max(low, 0))} to {percent(min(high, 1))}" for low, high in table[["low", "high"]].to_numpy()
             ]
@@ -475,10 +493,22 @@ class Writer:
         has_new_costs = self.review.loss is not None or bool(self.review.call)
         if scorecard is self.step and scorecard.cutoff_ is not None and not has_new_costs:
             text += f" A case with fewer than {scorecard.cutoff_:.1f} points gets “{self.actions[1]}”."
+        if View(self.review.model).gates:
+            text += " The card does not decide the cases that are unlike any on record."
         self.add("h2", "The scorecard")
         self.add("p", text)
         columns = {"Column": list(map(self.word, card["column"])), "Value": card["bin"], "Points": card["points"]}
         self.table(columns, texts=(0, 1))
+
+
+def _faults(bands: pd.DataFrame, name: str) -> list[str]:
+    """For each side on which some bands leave their range, words on the one that is furthest out."""
+    faults = []
+    for side, excess in {"low": bands["observed"] - bands["high"], "high": bands["low"] - bands["observed"]}.items():
+        if excess.max() > 1e-9:
+            risk, observed = map(percent, bands[["risk", "observed"]].iloc[excess.argmax()])
+            faults.append(f"too {side} for “{name}” (at worst {risk} predicted and {observed} actual)")
+    return faults
 
 
 def _is_printable(tree: Any, min_rows: int) -> bool:

@@ -130,8 +130,8 @@ def joined(text: str, parts: Sequence[Sql]) -> Sql:
 _FENCES = {"duckdb": "", "postgres": " OFFSET 0", "sqlite": " LIMIT -1 OFFSET 0"}
 MOST_COLUMNS = 1600  # PostgreSQL allows 1,664 in a SELECT, and SQLite 2,000
 SMALLER = (
-    "Use to_onnx, which has no such limit, or a smaller model: ScorecardClassifier, a tree from distil, fewer trees, "
-    "or AutoCSClassifier(candidates=['logit', 'shallow booster'])."
+    "Use to_onnx, which has no such limit, or a smaller model: a ScorecardClassifier, fewer trees, an automatic model "
+    "with candidates=['logit', 'shallow booster'] and cv=2, or a CSTreeClassifier or TreePolicy from distil."
 )
 
 

@@ -106,8 +106,16 @@ class Inputs:
         """Every column as a number."""
         return [self.column(position) for position in range(len(self.names))]
 
-    def read(self, reader: TableReader, needed: Mapping[int, Collection[float]] | None = None) -> list[Term]:
-        """The values of `reader.read`. `needed` gives the codes that matter in each, if not all do."""
+    def read(
+        self,
+        reader: TableReader,
+        needed: Mapping[int, Collection[float]] | None = None,
+        spelt: Mapping[int, Collection[str]] | None = None,
+    ) -> list[Term]:
+        """The values of `reader.read`.
+
+        For each value, `needed` gives the codes that matter, if not all do, and `spelt` the levels that a model spells.
+        """
         values: list[Term] = []
         for position, reading in enumerate(reader.readings):
             if not reading.width:
@@ -115,7 +123,8 @@ class Inputs:
             j = len(values)
             had_gaps = reader.guard.shares[0, j] > 0
             if reading.kind == "levels":
-                code = self._level(position, reading, None if needed is None else needed.get(j, ()))
+                codes = range(len(reading.levels)) if needed is None else needed.get(j, ())
+                code = self._level(position, reading, codes, (spelt or {}).get(j, ()))
                 other = len(reading.levels)
                 self.unknown[self.names[position]] = np.equal(code, other) if had_gaps else code >= other
                 values.append(code)
@@ -129,14 +138,14 @@ class Inputs:
                 self.unknown[self.names[position]] = np.isnan(value)
         return values
 
-    def _level(self, position: int, reading: Reading, needed: Collection[float] | None) -> Term:
+    def _level(self, position: int, reading: Reading, needed: Collection[float], spelt: Collection[str]) -> Term:
         name = self.names[position]
         if (reading, name) in self._nodes:
             return self._nodes[reading, name]
         column = self.frame[name]
         examples = column.cat.categories if is_declared(column) else column.dropna().unique()
-        levels = find_levels(name, reading, examples.tolist())
-        unspelt = {code for code in range(levels.other) if needed is None or code in needed} - {*levels.exact.values()}
+        levels = find_levels(name, reading, [*examples.tolist(), *spelt])
+        unspelt = {code for code in range(levels.other) if code in needed} - {*levels.exact.values()}
         if unspelt:
             raise ValueError(
                 f"Column {name!r} of X lacks {len(unspelt)} of the levels that the model knows, and a model does not "

@@ -165,3 +165,16 @@ def test_free_text_is_refused_by_name():
     model = models.AutoCSClassifier(candidates=["logit"], cv=2, **COSTS).fit(table, Y)
     with pytest.raises(ValueError, match="Column 'note', which is read as sentences, cannot be exported"):
         to_onnx(model, table)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_scorecard_needs_no_examples_of_its_levels(engine):
+    table = X.assign(town=[f"t{k}" for k in np.random.default_rng(0).zipf(1.3, len(X)).clip(max=200)])
+    model = models.ScorecardClassifier(**COSTS).fit(table, Y)
+    assert_same(model, table, score(model, table.dropna()[:2], table, engine))
+
+
+def test_the_examples_may_hold_the_kept_columns():
+    options = {"table": "t", "dialect": "sqlite", "keep": ["id", "rate"]}
+    with_key = X.assign(id=np.arange(len(X)))
+    assert to_sql(fitted("scorecard"), with_key, **options) == to_sql(fitted("scorecard"), X, **options)

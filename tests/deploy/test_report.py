@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from empulse_nb import decisions, models, records, uplift
 from empulse_nb.actions import BayesPolicy, CostTable, TreePolicy
 from empulse_nb.deploy import report
+from empulse_nb.metrics import CostMatrix
 
 rng = np.random.default_rng(0)
 N = 600
@@ -129,7 +130,7 @@ def test_no_customer_can_be_singled_out():
     customer = np.where(team == "one_firm", -1, np.arange(N))
     by = {"team": team, "name": [f"person{i}" for i in range(N)]}
     page = report(card(), X, Y, by=by, groups=customer, fn_cost=LOAN)
-    assert page.tables["by team"]["cases"].to_dict() == {"large": N - 73, "3 small groups together": 73}
+    assert page.tables["by team"]["cases"].to_dict() == {"large": N - 73, "3 other groups together": 73}
     assert not any(text in page.html for text in ("tiny", "one_firm", "middle", "person"))
     with pytest.raises(ValueError, match="min_rows"):
         report(card(), X[:5], fn_cost=LOAN[:5])
@@ -170,3 +171,25 @@ def test_a_loan_book_with_late_labels_and_late_amounts():
     assert measured["profit_low"].iloc[0] < WORTH @ model.predict(X) / N < measured["profit_high"].iloc[0]
     expected = report(model, X, by=SEX, today=TODAY).tables["earnings"]
     assert expected["profit"].iloc[0] == approx(model.expected_gain(X).clip(0).mean())
+
+
+def test_whole_amounts_and_dates_are_cut_into_bands_and_codes_are_not():
+    by = {"income": np.arange(N) * 70, "day": pd.Series(pd.date_range("2024", periods=N), X.index)}
+    tables = report(card(), X, Y, by=by | {"branch": np.arange(N) % 25}, fn_cost=LOAN).tables
+    assert tables["by income"].index[0].startswith("under") and tables["by day"].index[0].startswith("before 2024")
+    assert [len(tables[f"by {name}"]) for name in ("income", "day", "branch")] == [5, 5, 25]
+
+
+def test_formulas_use_the_given_words_and_a_limited_figure_is_noted():
+    loss = CostMatrix().add_fn_cost("lgd * cl").add_fp_cost(1).constrain("lgd", 0, 1)
+    model = models.ScorecardClassifier(loss=loss).fit(X, BAD, lgd=0.9, cl=LOAN)
+    page = report(model, X, BAD, cl=LOAN, names={"cl": EVIL})
+    assert f"{EVIL} × lgd" in page.tables["costs"]["formula"].tolist() and "<script" not in page.html
+    assert page.html.count("moves by less than 20%") == 1 and "“lgd” moves by less" in page.html
+
+
+def test_the_page_says_who_is_outside_the_overlap():
+    model = records.WithinOverlap(models.ScorecardClassifier(fn_cost=5, fp_cost=1), otherwise=1)
+    model.fit(X, np.where(X.debt < 1, BAD, np.nan))
+    share = 1 - model.in_overlap(X).mean()
+    assert f"Of the cases, {share:.0%} are unlike any" in repr(report(model, X)) and share > 0.1

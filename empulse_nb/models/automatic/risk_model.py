@@ -659,8 +659,11 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
         board = pd.DataFrame(self.scores_, index=["log_loss", "brier_score"]).T
         return board.sort_values("log_loss", kind="stable")
 
+    def _values_form(self, inputs: Inputs) -> list[Term]:
+        return inputs.read(self.reader_)
+
     def _proba_form(self, inputs: Inputs) -> list[Term]:
-        values = inputs.read(self.reader_)
+        values = self._values_form(inputs)
         if self.n_periods_:
             hazards = [self.ensemble_.margins_form([*values, float(k)])[0] for k in range(self.n_periods_)]
             survives = math.prod(softmax_form([hazard])[0] for hazard in hazards)

@@ -137,6 +137,11 @@ class CardRisks(AutoRiskClassifier):
         table = self._read(X)
         return self.card_.total(table)
 
+    def _values_form(self, inputs: Inputs) -> list[Term]:
+        """The card spells every level that has points of its own, so the example rows need hold none."""
+        spelt = {bins.column: bins.levels for bins in self.card_.bins if bins.levels}
+        return inputs.read(self.reader_, {column: range(len(levels)) for column, levels in spelt.items()}, spelt)
+
 
 # %% ../../../nbs/17_models/07_automatic/11_scorecard.ipynb #4f79ede3
 _FACTORS = np.linspace(0.9, 0, 10)
@@ -350,5 +355,5 @@ class ScorecardClassifier(AutoCSClassifier):
 
     def _as_form(self, inputs: Inputs, costs: Mapping[str, Term]) -> Form:
         form = super()._as_form(inputs, costs)
-        points = self.card_.total_form(inputs.read(self.risk_model_.reader_))
+        points = self.card_.total_form(self.risk_model_._values_form(inputs))
         return form._replace(outputs={**form.outputs, "points": points})
