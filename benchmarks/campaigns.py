@@ -120,7 +120,6 @@ def deciles(n: int, lib: Any) -> Any:
 def cases() -> Iterator[Case]:
     for n in (1000, 10**6):
         yield Case(f"plan_campaign, {n:,} rows", partial(planning, n, 0.0), target=None)
-        yield Case(f"plan_campaign, exploring, {n:,} rows", partial(planning, n, 0.02), target=None)
         yield Case(f"check_campaign by decile, {n:,} rows", partial(deciles, n), target=None)
     yield Case("qini_score, 1,000,000 rows", partial(qini, 10**6), target=None)
     yield Case("evaluate_policies, 1,000,000 rows", partial(evaluation, 10**6), target=None)

@@ -1,4 +1,4 @@
-"""Pacing, backtests and checks of the inputs. empulse has none of these calls."""
+"""Pacing, backtests, checks of the inputs and plans. empulse has none of these calls."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks.campaigns import planning
 from benchmarks.harness import OURS, Case
 
 STREAMS: dict[str, dict[str, Any]] = {
@@ -37,8 +39,27 @@ def stream(
     return gain[order], time[order]
 
 
+def best_possible(gain: Any, day: Any, slots: int) -> Any:
+    """The decisions of dynamic programming that is told each day's number of rows, and the gains' true distribution."""
+    levels = np.geomspace(1e-3, 1e6, 4000)
+    excess = np.exp(1.5 + 1.3**2 / 2) * norm.sf((np.log(levels + 10) - 1.5) / 1.3 - 1.3)
+    excess -= (levels + 10) * norm.sf((np.log(levels + 10) - 1.5) / 1.3)
+    value = np.zeros(slots + 1)
+    thresholds = []
+    for _ in range(np.bincount(day).max()):
+        thresholds.append(np.diff(value))
+        value[1:] += np.interp(thresholds[-1], levels, excess)
+    to_come = pd.Series(day).groupby(day).cumcount(ascending=False).to_numpy()
+    free = np.full(day.max() + 1, slots)
+    acts = np.zeros(len(gain), dtype=bool)
+    for row in np.flatnonzero(gain > 0):
+        acts[row] = free[day[row]] > 0 and gain[row] > thresholds[to_come[row]][free[day[row]] - 1]
+        free[day[row]] -= acts[row]
+    return acts
+
+
 def shares_of_hindsight(slots: int = 100, unequal: bool = False, **world: Any) -> dict[str, float]:
-    """What three rules earn on 60 days, after learning from the 28 before them."""
+    """What each rule earns on 60 days, after learning from the 28 before them."""
     gain, time = stream(88, **world)
     spend = np.random.default_rng(1).lognormal(0, 0.7, len(gain)) if unequal else np.ones(len(gain))
     day = pd.factorize(time.normalize())[0]
@@ -59,13 +80,15 @@ def shares_of_hindsight(slots: int = 100, unequal: bool = False, **world: Any) -
         "fixed shadow price": first_come(shadow_price),
         "Pacer": pacer.replay(gain[new], time=time[new], spend=spend[new]),
     }
+    if not unequal and "nights" not in world:  # the recursion takes all rows to be alike
+        rules["dynamic programming, told the volume"] = best_possible(gain[new], day[new], slots)
     return {name: gain[new] @ acts / (gain[new] @ best) for name, acts in rules.items()}
 
 
 def report() -> pd.DataFrame:
     found = pd.DataFrame({name: shares_of_hindsight(**world) for name, world in STREAMS.items()}).T
-    found.loc["mean"] = found.mean()
-    return found.map("{:.1%}".format).reset_index(names="stream")
+    found.loc["mean"] = found.mean(skipna=False)
+    return found.map("{:.1%}".format, na_action="ignore").fillna("").reset_index(names="stream")
 
 
 def pacing(call: str, n: int, lib: Any) -> Any:
@@ -78,7 +101,7 @@ def pacing(call: str, n: int, lib: Any) -> Any:
 
 def backtest(n: int, lib: Any) -> Any:
     data = lib.datasets.make_fraud(n, days=28)
-    logit = LogisticRegression()
+    logit = LogisticRegression(solver="newton-cholesky")
     settings = {"time": data.data.time, "every": "W", "reference": logit, **data.costs}
     return partial(lib.models.backtest, [logit], data.data.drop(columns="time"), data.target, **settings)
 
@@ -98,3 +121,4 @@ def cases() -> Iterator[Case]:
         yield Case(f"Pacer.replay, {n:,} rows", partial(pacing, "replay", n), None)
         yield Case(f"backtest of a logit over four weeks, {n:,} rows", partial(backtest, n), None)
         yield Case(f"check_inputs of AutoCS, {n:,} x 6", partial(check_inputs, n), None)
+        yield Case(f"plan_campaign with three arms, {n:,} rows", partial(planning, n, 0.02), None)

@@ -14,17 +14,18 @@ from scipy.stats import hypergeom
 from ..inference.expected_gains import check_no_clash, expected_gains, loss_in_force
 from ..plumbing.arrays import Array
 from ..plumbing.docstrings import shared_docs
-from ..rows.folds import read_groups
-from ..rows.frames import amounts_from, column_names, labels_from, lined_up, select_rows
+from ..rows.folds import find_copies, read_groups
+from ..rows.frames import column_names, labels_from, lined_up, select_rows
 from ..rows.values import as_column, as_value, take_rows
-from ..tables.columns import contents, date_parts, parse, read_cells
+from ..tables.columns import contents, date_parts, hash_texts, parse, read_cells
+from ..tables.identifiers import find_identifiers
 from ..tables.reader import allow_drift, as_frame
 
 # %% auto #0
 __all__ = ["check_inputs"]
 
 
-# %% ../../nbs/14_decisions/04_input_checks.ipynb #13697179
+# %% ../../nbs/14_decisions/04_input_checks.ipynb #6b2ad5c9
 def _numbers(column: pd.Series, kind: str) -> Array:
     """NaN for a gap, and infinity for what cannot be read."""
     if kind == "numbers" and column.dtype.kind in "biuf":
@@ -37,45 +38,119 @@ def _numbers(column: pd.Series, kind: str) -> Array:
     return cells.per_row(parse(cells, "dates" if kind == "dates" else "numbers"))[:, 0]
 
 
-def _questions(old: pd.Series, new: pd.Series) -> dict[str, Array]:
+def _questions(old: pd.Series, new: pd.Series, moves_on: bool) -> dict[str, Array]:
     """Each question's answers for the old rows and then the new ones. They treat both alike."""
     kind, _ = contents(old)
     if kind in ("levels", "constant"):
         cells = read_cells(pd.concat([old.astype(object), new.astype(object)]))
-        common = np.argsort(-cells.counts)[:30]
+        common = np.lexsort((hash_texts(cells.texts), -cells.counts))[: 0 if moves_on else 30]
         levels = {f"is {cells.texts[k]!r}": cells.positions == k for k in common}
         return {"is empty": cells.positions < 0, **levels}
     values = np.concatenate([_numbers(old, kind), _numbers(new, kind)])
     asked = {"is empty": np.isnan(values), "is unreadable": np.isinf(values)}
     known = values[np.isfinite(values)]
-    if kind != "dates" and len(known):
+    if kind == "dates" or moves_on:
+        is_zero = values == 0
+        if is_zero[: len(old)].mean() < 0.01:  # or else the count began at zero
+            asked["is 1970-01-01" if kind == "dates" else "is 0"] = is_zero
+    elif len(known):
         for cut in np.unique(np.quantile(known, np.linspace(0.02, 0.98, 17), method="lower")):
             asked[f"is {cut:.8g}"] = values == cut
             asked[f"is above {cut:.8g}"] = values > cut
     return asked
 
 
-def _shift(old: pd.Series, new: pd.Series) -> dict[str, Any]:
-    """The clearest change in a column."""
-    asked = _questions(old, new)
-    before = np.array([answers[: len(old)].sum() for answers in asked.values()])
-    now = np.array([answers[len(old) :].sum() for answers in asked.values()])
-    chance = hypergeom(len(old) + len(new), before + now, len(new))
-    p_values = 2 * np.minimum(chance.cdf(now), chance.sf(now - 1))
+# %% ../../nbs/14_decisions/04_input_checks.ipynb #f0b93e6a
+def _design_effect(answers: Array, units: Array | None) -> float:
+    """How many rows count as one, among the yeses or among the noes."""
+    if units is None:
+        return 1.0
+    clusters = [np.bincount(units, side) for side in (answers, ~answers)]
+    return max(float(sizes @ sizes / max(sizes.sum(), 1)) for sizes in clusters)
+
+
+def _tells_customers_apart(table: pd.DataFrame, name: Any) -> bool:
+    """Whether a column has many values of a few rows each, whose rows differ far too seldom in some other column."""
+    codes, values = pd.factorize(table[name])
+    if len(values) < 100 or not 1.5 <= np.count_nonzero(codes >= 0) / len(values) <= 36:
+        return False
+    rows = np.flatnonzero((codes >= 0) & (codes < 1000))
+    first_of_value = np.unique(codes[rows], return_index=True)[1][codes[rows]]
+    repeats = first_of_value != np.arange(len(rows))
+    for _, column in table.iloc[rows].drop(columns=name).items():
+        other = pd.factorize(column)[0] + 1
+        by_chance = repeats.sum() * (1 - np.sum((np.bincount(other) / len(other)) ** 2))
+        if by_chance >= 30 and np.count_nonzero(other != other[first_of_value]) < 0.2 * by_chance:
+            return True
+    return False
+
+
+def _customer_column(table: pd.DataFrame, identifiers: list[Any]) -> Any:
+    """The name of the column that best says which rows belong together, or None."""
+    recurring = [name for name in identifiers if table[name].dropna().duplicated().any()]
+    if recurring:
+        return min(recurring, key=lambda name: table[name].nunique())
+    telling = [name for name in table if _tells_customers_apart(table, name)]
+    return max(telling, key=lambda name: table[name].nunique(), default=None)
+
+
+def _units(table: pd.DataFrame, key: Any, most_rows: float = np.inf) -> Array | None:
+    """The cluster of each row by its `key`. A gap, or a key of over `most_rows` rows, is a fault and no cluster."""
+    if key is None:
+        return find_copies(table, np.arange(len(table)))
+    codes = pd.factorize(np.asarray(key))[0] + 1
+    is_alone = (codes == 0) | (np.bincount(codes)[codes] > most_rows)
+    return np.where(is_alone, codes.max() + 1 + np.arange(len(codes)), codes)
+
+
+def _shift(old: pd.Series, new: pd.Series, moves_on: bool, units: list[Array | None]) -> dict[str, Any]:
+    """The clearest change in a column. `units` holds the clusters of the old rows and of the new."""
+    asked = _questions(old, new, moves_on)
+    parts = [np.split(answers, [len(old)]) for answers in asked.values()]
+    before, now = np.array([[np.count_nonzero(part) for part in both] for both in parts]).T
+    effect = np.array([max(map(_design_effect, both, units)) for both in parts])
+    yes_before, no_before, yes_now, no_now = np.round([before, len(old) - before, now, len(new) - now] / effect)
+    chance = hypergeom(yes_before + no_before + yes_now + no_now, yes_before + yes_now, yes_now + no_now)
+    p_values = np.fmin(2 * np.minimum(chance.cdf(yes_now), chance.sf(yes_now - 1)), 1.0)
     shifts = np.abs(now / len(new) - before / len(old))
     k = shifts.argmax() if p_values[shifts.argmax()] < 1e-9 else p_values.argmin()
     change = f"{list(asked)[k]}: {before[k] / len(old):.0%} before, {now[k] / len(new):.0%} now"
     return {"shift": shifts[k], "change": change, "p_value": min(1.0, len(asked) * p_values.min())}
 
 
-# %% ../../nbs/14_decisions/04_input_checks.ipynb #52802d9d
+def _holds(column: pd.Series, values: Array) -> bool:
+    return bool(column.notna().all() and np.array_equal(column.to_numpy(), values))
+
+
+def _shifts(old: pd.DataFrame, new: pd.DataFrame, periods: Array, groups: Any) -> dict[Any, dict[str, Any]]:
+    """The clearest change, by period and column. `groups` is a column's name, a value for each new row, or None."""
+    identifiers = old.columns[find_identifiers(old)].tolist()
+    if isinstance(groups, str):
+        identifiers.append(groups)
+    key = groups if isinstance(groups, str) else _customer_column(old, identifiers)
+    is_period = [name for name in old if pd.notna(periods[0]) and _holds(new[name], periods)]
+    moving = {*identifiers, *is_period}
+    old_units = _units(old, old.get(key))
+    keys = new.get(key) if groups is None or isinstance(groups, str) else groups
+    found = {}
+    for label, rows in pd.Series(periods).groupby(periods, dropna=False):
+        batch = new.iloc[rows.index]
+        most_rows = max(len(batch) / 2, 1)
+        units = [old_units, _units(batch, None if keys is None else np.asarray(keys)[rows.index], most_rows)]
+        for name in old:
+            found[label, name] = _shift(old[name], batch[name], name in moving, units)
+    return found
+
+
+# %% ../../nbs/14_decisions/04_input_checks.ipynb #7baa5cd7
 def _gain_at_stake(model: Any, reference: Any, loss: Any, pos_label: Any, costs: dict[str, Any]) -> list[float]:
     """For each column, the expected gain per row that is lost without it."""
     table = as_frame(reference)
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(table))[:5000]
     sample = select_rows(table, rows)
-    costs = take_rows(costs, rows)
+    named = {name: value for name, value in costs.items() if isinstance(value, str | dict)}
+    costs = named | take_rows({name: value for name, value in costs.items() if name not in named}, rows)
 
     def gains(frame: pd.DataFrame) -> Array:
         given = frame.to_numpy() if column_names(reference) is None else frame
@@ -93,14 +168,35 @@ def _gain_at_stake(model: Any, reference: Any, loss: Any, pos_label: Any, costs:
     return losses
 
 
+def _costs_of_reference(costs: dict[str, Any], old: pd.DataFrame, new: pd.DataFrame) -> dict[str, Any]:
+    """Costs for the old rows. One that has a value for each new row becomes its column's name, or is repeated."""
+    priced = dict(costs)
+    for name, given in costs.items():
+        if isinstance(given, str | dict) or np.ndim(given) == 0:
+            continue
+        value = np.asarray(as_value(given, name, len(new)))
+        same = [column for column in old if isinstance(column, str) and _holds(new[column], value)]
+        priced[name] = same[0] if same else np.resize(value, len(old))
+    return priced
+
+
+# %% ../../nbs/14_decisions/04_input_checks.ipynb #988414bd
 @shared_docs()
 @lined_up
 def check_inputs(
-    model: Any, X: Any, *, reference: Any, period: Any = None, loss: Any = None, pos_label: Any = None, **costs: Any
+    model: Any,
+    X: Any,
+    *,
+    reference: Any,
+    period: Any = None,
+    groups: Any = None,
+    loss: Any = None,
+    pos_label: Any = None,
+    **costs: Any,
 ) -> pd.DataFrame:
     """Compare each raw column with a reference, without labels. The model never scores X, so X may be broken.
 
-    If independent rows come from the reference's population, at most 5% of calls raise any alarm.
+    If independent rows, or groups of rows, come from the reference's population, at most 5% of calls raise any alarm.
 
     Parameters
     ----------
@@ -111,6 +207,9 @@ def check_inputs(
         Rows that are known to be sound, such as those of training.
     period : array-like of shape (n_samples,) or str, default=None
         Each row's week or month, or the column of X that holds it. Each is checked by itself.
+    groups : str or array-like of shape (n_samples,), default=None
+        The column that names each row's customer in both tables, or the customer of each row of X. By default a
+        column of `reference` that looks as if it told customers apart.
     %(loss)s
     %(pos_label)s
     **costs : float, str or array-like of shape (n_samples,)
@@ -138,23 +237,20 @@ def check_inputs(
         raise ValueError(f"{'reference' if old.empty else 'X'} is empty. Pass at least one row.")
     if not old.columns.isin(new.columns).any():
         raise ValueError("X has none of the columns of reference. Pass tables with the same columns.")
-    labels = np.zeros(len(new)) if period is None else as_column(labels_from(X, period, "period"), "period", len(new))
-    read_groups(labels, len(new), "period")
-    priced = {}
-    for name, value in costs.items():
-        if isinstance(value, str | dict):
-            priced[name] = value if isinstance(value, dict) else amounts_from(reference, value)
-            continue
-        value = as_value(value, name, len(new))
-        source = [column for column in old if column in new and np.array_equal(new[column].to_numpy(), value)]
-        drawn = np.resize(value, len(old)) if np.ndim(value) else value
-        priced[name] = amounts_from(old, source[0]) if source and isinstance(source[0], str) else drawn
-    at_stake = _gain_at_stake(model, reference, loss, pos_label, priced)
+    periods = np.full(len(new), np.nan)
+    if period is not None:
+        periods = as_column(labels_from(X, period, "period"), "period", len(new))
+        read_groups(periods, len(new), "period")  # which refuses a gap
+    if isinstance(groups, str):
+        labels_from(reference, groups, "groups")  # which refuses a name that is no column
+    else:
+        groups = read_groups(groups, len(new))
+    new = new.reindex(columns=old.columns)
+    at_stake = _gain_at_stake(model, reference, loss, pos_label, _costs_of_reference(costs, old, new))
 
-    found = {}
-    for label, rows in new.reindex(columns=old.columns).groupby(labels):
-        for name, per_row in zip(old, at_stake):
-            found[label, name] = _shift(old[name], rows[name]) | {"gain_at_stake": per_row * len(rows)}
+    found = _shifts(old, new, periods, groups)
     table = pd.DataFrame(list(found.values()), pd.MultiIndex.from_tuples(list(found), names=["period", "column"]))
     table.insert(3, "alarm", table["p_value"] < 0.05 / len(table))
+    sizes = pd.Series(periods).groupby(periods, dropna=False).size()
+    table["gain_at_stake"] = np.outer(sizes, at_stake).ravel()
     return table.droplevel("period") if period is None else table

@@ -24,7 +24,18 @@ from ..rows.times import Period, as_times, in_zone, read_moment, read_period, zo
 from ..solvers.limits import allowance, read_spend
 
 # %% auto #0
-__all__ = ["chance_of_at_least", "Pacer"]
+__all__ = ["best_thresholds", "chance_of_at_least", "extra_slots", "Pacer"]
+
+
+# %% ../../nbs/14_decisions/03_pacing.ipynb #fb5a64e8
+def best_thresholds(levels: Array, tail: Array, n_cases: int, capacity: int) -> Array:
+    """The threshold for 1, 2, ... slots, if each of `n_cases` reaches the rising `levels` with the chance `tail`."""
+    edges = np.append(0, levels)
+    area_beyond = np.append(np.cumsum((np.diff(edges) * tail)[::-1])[::-1], 0)
+    value = np.zeros(capacity + 1)
+    for _ in range(n_cases):
+        value[1:] += np.interp(value[1:] - value[:-1], edges, area_beyond)
+    return np.diff(value)
 
 
 # %% ../../nbs/14_decisions/03_pacing.ipynb #9efd19d1
@@ -38,7 +49,18 @@ def chance_of_at_least(count: Any, mean: Array, shape: float) -> Array:
 
 
 # %% ../../nbs/14_decisions/03_pacing.ipynb #3187b892
-_EXTRA_SLOT = 0.35  # a little under a half, as gains in money have heavy tails
+_FEW_SLOTS = np.arange(1.0, 33)
+_N_CHANCES = 512  # steps of the recursion, in at most a quarter of which a case comes, so that it is nearly Poisson
+
+
+def extra_slots(levels: Array, to_come: Array) -> Array:
+    """What to add to 1, 2, ... free slots to make the integral exact, with so many gains `to_come` from each level."""
+    to_come = np.minimum(to_come, _N_CHANCES / 4)  # so few slots hardly ever go to the rest
+    exact = best_thresholds(levels, to_come / _N_CHANCES, _N_CHANCES, len(_FEW_SLOTS))
+    counts = np.geomspace(_FEW_SLOTS[-1] + 1, 0.5, 80)
+    integrals = chance_of_at_least(counts[:, None], to_come, 1e9) @ np.diff(levels, prepend=0)
+    return np.clip(np.interp(exact, integrals, counts) - _FEW_SLOTS, -np.sqrt(_FEW_SLOTS) / 4, 0.6)
+
 
 # %% ../../nbs/14_decisions/03_pacing.ipynb #6cfd02f3
 _LEAST_VARIANCE = 0.02  # of the volume, so that a steady history does not rule out a busy day
@@ -210,6 +232,7 @@ class Pacer(Stored, BaseEstimator):
         self._widths = np.diff(levels, prepend=0) * (1 - 1e-9)  # rounding must not lift the threshold above a tie
         self._size = squares[0] / to_come[0]
         self._to_come = to_come / self._size
+        self._extra = extra_slots(levels, self._to_come[0] / 2)
         self._period = list(period)
         self._fitted_for = [self.period, self.budget is None]
         return self
@@ -226,7 +249,8 @@ class Pacer(Stored, BaseEstimator):
             volume = (shape + seen) / (shape + usual)
             shape += seen
         to_come = self._to_come[step] * (volume * (1 - gone)) + self._to_come[step + 1] * (volume * gone)
-        slots = left / self._size + (0.5 + _EXTRA_SLOT)
+        slots = left / self._size + 0.5
+        slots += np.interp(slots, _FEW_SLOTS, self._extra)
         return float(self._widths @ (chance_of_at_least(slots, to_come, shape) * (to_come > 0)))
 
     def _least_gain(self, phase: float, limit: float, used: float, seen: float | None, spend: float) -> float:
