@@ -20,6 +20,7 @@ SHOWN = {  # the cases of each group that the page lists
     "rules": r"Classifier fit, 100,000",
     "decisions": r"^allocate, (10,000|40,000|1,000,000)|HiGHS|^(target_list|forecast|.*5 policies), 1,000,000",
     "production": r"^explain Auto",
+    "daily": r".",
     "export": r".",
 }
 

@@ -51,7 +51,7 @@ def _questions(old: pd.Series, new: pd.Series, moves_on: bool) -> dict[str, Arra
     known = values[np.isfinite(values)]
     if kind == "dates" or moves_on:
         is_zero = values == 0
-        if is_zero[: len(old)].mean() < 0.01:  # or else the count began at zero
+        if is_zero[: len(old)].mean() < 0.03:  # or else the count began at zero
             asked["is 1970-01-01" if kind == "dates" else "is 0"] = is_zero
     elif len(known):
         for cut in np.unique(np.quantile(known, np.linspace(0.02, 0.98, 17), method="lower")):
@@ -124,7 +124,7 @@ def _holds(column: pd.Series, values: Array) -> bool:
 
 def _shifts(old: pd.DataFrame, new: pd.DataFrame, periods: Array, groups: Any) -> dict[Any, dict[str, Any]]:
     """The clearest change, by period and column. `groups` is a column's name, a value for each new row, or None."""
-    identifiers = old.columns[find_identifiers(old)].tolist()
+    identifiers = [name for name in old.columns[find_identifiers(old)] if isinstance(name, str)]  # arrays have none
     if isinstance(groups, str):
         identifiers.append(groups)
     key = groups if isinstance(groups, str) else _customer_column(old, identifiers)
@@ -135,10 +135,13 @@ def _shifts(old: pd.DataFrame, new: pd.DataFrame, periods: Array, groups: Any) -
     found = {}
     for label, rows in pd.Series(periods).groupby(periods, dropna=False):
         batch = new.iloc[rows.index]
-        most_rows = max(len(batch) / 2, 1)
-        units = [old_units, _units(batch, None if keys is None else np.asarray(keys)[rows.index], most_rows)]
+        new_units = None  # copies that the reference lacks may be the very fault that we look for
+        if keys is not None:
+            new_units = _units(batch, np.asarray(keys)[rows.index], most_rows=len(batch) / 2)
+        elif old_units is not None:
+            new_units = _units(batch, None)
         for name in old:
-            found[label, name] = _shift(old[name], batch[name], name in moving, units)
+            found[label, name] = _shift(old[name], batch[name], name in moving, [old_units, new_units])
     return found
 
 

@@ -33,6 +33,7 @@ EVENT = rng.random(N) < expit(2 * X.usage.to_numpy() - 1.5)
 Y = np.where(EVENT, "churn", "stay")  # the event sorts first
 TREATED = rng.integers(0, 2, N)
 BOUGHT = 1 * (rng.random(N) < 0.1 + 0.8 * TREATED * (X.usage.to_numpy() > 0))
+TIME = pd.date_range("2026-01-02", periods=N, freq="864s")  # a hundred rows a day, from Friday to Monday
 
 MATRIX = CostMatrix().add_fp_cost(1).add_fn_cost("clv")
 FORMS = {
@@ -154,6 +155,20 @@ class TestUsersOfGains:
         found = decisions.forecast(model, X, **costs)
         assert found.low < found.estimate == approx(gain_by_hand(name).clip(0).sum()) and found.high > found.estimate
 
+    def test_a_pacer(self, name, wrapping):
+        model, costs = source(name, wrapping)
+        gains = decisions.expected_gain(model, X, **costs)
+        gain = gain_by_hand(name)
+        paced = decisions.Pacer(10).fit(gains, time=TIME).replay(gains, time=TIME)
+        assert np.bincount(TIME.day, paced).max() == 10
+        assert gain @ paced > 0.85 * gain @ decisions.select(gain, top_k=10, by=TIME.day)
+
+    def test_a_check_of_the_inputs(self, name, wrapping):
+        model, costs = source(name, wrapping)
+        found = decisions.check_inputs(model, X.assign(usage=0.0), reference=X, **costs)
+        assert found.alarm.tolist() == [True, False]
+        assert 0.2 < found.gain_at_stake["usage"] / gain_by_hand(name).clip(0).sum() < 0.8
+
     def test_a_student(self, name, wrapping):
         model, costs = source(name, wrapping)
         gain = gain_by_hand(name)
@@ -240,6 +255,28 @@ def test_one_comparison_holds_every_model(form, limit):
     assert profit["frozen"] == approx(-np.mean(np.where(EVENT, CLV * ~chosen, chosen)))
     assert profit["columns"] == approx(profit["policy"]) and profit["robust rule"] == approx(profit["rule"])
     assert profit[list(rivals)].min() > profit.drop([*rivals, "calibrated Bayes rule"]).max()
+
+
+@each("limit", [{}, {"top_k": 10, "pace": "D"}], ids=["free", "paced"])
+@each("form", FORMS)
+def test_one_backtest_holds_every_model(form, limit):
+    rivals = {name: MAKERS[name](FORMS[form]) for name in [*WITH_RISKS, "logit", "tree"]}
+    rivals |= {
+        "frozen": FrozenEstimator(piped(fitted("rule"))),
+        "plain": LogisticRegression(),
+        "learned": LinearPolicy(),
+    }
+    settings = {"time": TIME, "every": "W", "reference": LogisticRegression(), "loss": FORMS[form], "clv": "clv"}
+    found = models.backtest(rivals, X, Y, **settings, **NAMED, **limit).droplevel("period")
+
+    gain = gain_by_hand("rule")
+    chosen = gain[300:] > 0
+    if "pace" in limit:
+        chosen = decisions.Pacer(10).fit(gain[:300], time=TIME[:300]).replay(gain[300:], time=TIME[300:])
+    assert found.earned["frozen"] == approx(chosen @ np.where(EVENT, CLV, -1)[300:])
+    assert found.forecast["frozen"] == approx(chosen @ gain[300:])
+    assert found.earned[list(rivals)].min() > 0
+    assert found.forecast[[*WITH_RISKS, "plain"]].min() > 0 and found.forecast[["logit", "tree"]].isna().all()
 
 
 @pytest.mark.parametrize("name", [*MAKERS, "uplift"])
