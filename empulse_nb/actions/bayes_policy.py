@@ -48,7 +48,7 @@ from empulse_nb.rows.frames import (
     lined_up_with_times,
     n_rows,
     settle_for,
-    warn_of_young_segments,
+    table_beside,
 )
 from ..rows.labels import UnnamedEventError, read_classes
 from ..rows.values import as_column, as_weights
@@ -216,8 +216,8 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, LearnsAmounts):
         X = check_columns(self, X, reset=True)
         if y is None:
             raise ValueError("This model requires y to be passed, but the target y is None. Pass the outcomes.")
-        labels, censored = settle_for(self, y, sample_weight)
-        times = read_times(y, sample_weight)
+        labels, censored = settle_for(self, y, sample_weight, X)
+        times = read_times(y, sample_weight, table_beside(X, y))
         y = as_column(labels, "y", n_rows(X))
         self.loss_ = as_table(self.loss, read_classes(y)[1].tolist(), self.pos_label)
         self.classes_ = label_array(self.loss_.outcomes)
@@ -237,10 +237,10 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, LearnsAmounts):
             model.set_params(base_rate=None)  # the policy applies it
         else:
             self.watch_ = watch_for(X, as_targets(outcomes, len(self.classes_)), weight, groups, self.estimator)
-        if times is not None and isinstance(model, AutoRiskClassifier):
-            model._fit(X, self.classes_[outcomes], weight, groups, times=times, **others)
+        if isinstance(model, AutoRiskClassifier):
+            table = model._fit(X, self.classes_[outcomes], weight, groups, times=times, **others).table
+            X = X if table is None else table
         else:
-            warn_of_young_segments(X, None if times is None else times.followed)
             model.fit(X, self.classes_[outcomes], sample_weight=weight, groups=groups, **others)
         self.estimator_ = model
         self.class_shares_ = by_outcome(model.class_shares_[None], model.classes_, self.loss_.outcomes)[0]
@@ -249,7 +249,7 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, LearnsAmounts):
             warn(f"y never holds {unseen}, so their risk is taken as zero. Pass base_rate to give them a share.")
         self._find_late(parameters, outcomes)
         with allow_drift():
-            table = model.reader_.read(X) if self.late_params_ and isinstance(model, AutoRiskClassifier) else X
+            table = model._read(X) if self.late_params_ and isinstance(model, AutoRiskClassifier) else X
         amounts = self._learn_amounts(table, outcomes, parameters, weight, groups)
         if times is not None and isinstance(model, AutoRiskClassifier):
             with allow_drift():

@@ -20,7 +20,7 @@ from ..inference.ledger import Terms, named_actions, policy_money, read_terms
 from ..metrics.pricing import Pricing
 from ..plumbing.arrays import Array, Parameters
 from ..rows.censoring import as_follow_up, settle
-from ..rows.frames import n_rows
+from ..rows.frames import n_rows, table_beside
 from ..rows.values import as_column
 from ..uplift.scores import MIN_GROUPS, Record, possible_outcomes, read_record, resamples_of
 
@@ -183,7 +183,9 @@ def _price_labels(review: Review, terms: Terms, y: Any) -> None:
     n = len(review.plan)
     if as_follow_up(y) is not None:
         labels = [terms.outcomes[1 - terms.event()], terms.outcomes[terms.event()]]
-        y, review.weight = settle(y, review.cases, labels if terms.has_names else review.actions)
+        y, review.weight = settle(
+            y, review.cases, labels if terms.has_names else review.actions, table_beside(review.X, y)
+        )
     review.labels = as_column(y, "y", n)
     review.outcome = terms.read_outcomes(review.labels)
     costs = terms.recorded_costs(review.outcome)

@@ -224,6 +224,13 @@ class View:
         steps = self.earlier_steps
         return [(gate, steps[: len(steps) - len(View(gate).earlier_steps)]) for gate in gates]
 
+    def ask_gate(self, method: str, X: Any, /, **params: Any) -> Any:
+        """`ask`, but of the outermost gate if there is one, for a method whose whole answer depends on it."""
+        if not self.gates:
+            return self.ask(method, X, **params)
+        gate, steps = self.gates[-1]
+        return getattr(gate, method)(_transformed(X, steps), **params)
+
     def overruled(self, X: Any, answer: Any) -> Any:
         """The decisions or gains of the deciding step, after the gates have had their say."""
         for gate, steps in self.gates:

@@ -5,6 +5,7 @@
 # %% ../../nbs/01_plumbing/01_sklearn_private.ipynb #896fa73f
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 # %% auto #0
@@ -12,10 +13,12 @@ __all__ = [
     "safe_indexing",
     "AddsRequests",
     "own_requests",
+    "copy_requests",
     "replace_requests",
     "set_requests",
     "ActsAsScorer",
     "scorer_keywords",
+    "is_stratifying",
 ]
 
 # %% ../../nbs/01_plumbing/01_sklearn_private.ipynb #c7ddc9ae
@@ -48,6 +51,15 @@ class AddsRequests:
 def own_requests(estimator: Any) -> Any:
     """The `MetadataRequest` of the estimator itself, without those of the steps inside it."""
     return estimator._get_metadata_request()
+
+
+def copy_requests(step: Any, request: Any, methods: tuple[str, ...]) -> None:
+    """Let a wrapper's `request` ask for what one of our steps inside it asks for, where it has no wish of its own."""
+    for method in methods if isinstance(step, AddsRequests) else ():
+        own = getattr(request, method)
+        for name, alias in getattr(own_requests(step), method).requests.items():
+            if own.requests.get(name) is None:
+                own.add_request(param=name, alias=alias)
 
 
 def replace_requests(estimator: Any, request: Any) -> None:
@@ -96,3 +108,13 @@ class ActsAsScorer:
 def scorer_keywords(scoring: Any) -> dict[str, Any]:
     """The keywords that were given to `make_scorer`, or to a metric's `scorer`."""
     return getattr(scoring, "_kwargs", {})
+
+
+# %% ../../nbs/01_plumbing/01_sklearn_private.ipynb #36d0e36b
+def is_stratifying() -> bool:
+    """Whether one of scikit-learn's splitters is at work, or the function that chooses one."""
+    readers = ("check_cv", "split", "_make_test_folds", "_iter_indices")
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__") != "sklearn.model_selection._split":
+        frame = frame.f_back
+    return frame is not None and frame.f_code.co_name in readers

@@ -100,7 +100,7 @@ def follow_up(time: ArrayLike, watched: ArrayLike, *, horizon: Any) -> Any:
     -------
     Series or pandas extension array of shape (n_samples,)
         A Series with the same index if `time` or `watched` is one. Either can be sliced, split, joined and pickled.
-        scikit-learn cannot stratify by it, so shuffle the folds of a table that is sorted by date.
+        scikit-learn's splitters can stratify by it.
 
     Examples
     --------

@@ -6,12 +6,12 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -21,12 +21,14 @@ from ..estimators.form import Form, where
 from ..estimators.view import View
 from ..inference.expected_gains import Gains, expected_gains
 from ..models.automatic.risk_model import AutoRiskClassifier, with_raw_input
-from ..models.core.consumer import CostConsumer, atomic
+from ..models.core.consumer import CostConsumer, RequestSetter, atomic
 from ..models.core.wrapper import cut_keywords, fit_clone
+from ..models.wrappers.cost_columns import without_columns
 from ..plumbing.arrays import Array, Parameters
 from ..plumbing.checks import check_number
+from ..plumbing.sklearn_private import AddsRequests, copy_requests, own_requests
 from ..plumbing.storage import Stored
-from ..rows.censoring import as_follow_up, settle
+from ..rows.censoring import as_follow_up, settle, was_observed
 from ..rows.folds import make_folds, read_groups
 from empulse_nb.rows.frames import (
     amounts_from,
@@ -36,6 +38,7 @@ from empulse_nb.rows.frames import (
     lined_up_with_times,
     n_rows,
     select_rows,
+    table_beside,
 )
 from ..rows.values import as_floats, as_weights, effective_sample_size
 from ..tables.reader import allow_drift, check_columns
@@ -48,14 +51,13 @@ __all__ = ["WithinOverlap"]
 # %% ../../nbs/22_records/02_overlap.ipynb #70794806
 def _seen_labels(y: Any, n: int) -> tuple[Array, Any]:
     """Whether each row's outcome was seen, and the labels of those rows."""
-    followed = as_follow_up(y)
-    labels = np.ravel(np.asarray(y, dtype=object)) if followed is None else followed
-    if len(labels) != n:
-        raise ValueError(f"y has {len(labels)} rows, and X has {n}. Keep those who were turned down, with y missing.")
-    seen = ~np.asarray(pd.isna(labels))
+    seen = was_observed(y)
+    if len(seen) != n:
+        raise ValueError(f"y has {len(seen)} rows, and X has {n}. Keep those who were turned down, with y missing.")
     if not seen.any():
         raise ValueError("y is missing on every row. Pass the outcomes of those who were approved.")
-    return seen, np.array(labels[seen].tolist()) if followed is None else followed[seen]
+    followed = as_follow_up(y)
+    return seen, np.array(np.ravel(np.asarray(y, dtype=object))[seen].tolist()) if followed is None else followed[seen]
 
 
 def _read_propensity(propensity: Any, seen: Array) -> Array:
@@ -81,7 +83,7 @@ def _needs_weights(estimator: Any, X: Any, y: Any, inverse: Array, params: Param
         return False
     if view.distortion is not None or not hasattr(view.step, "predict_proba"):  # it has no residuals
         return True
-    labels, weight = settle(y, params["sample_weight"])
+    labels, weight = settle(y, params["sample_weight"], table=table_beside(X, y))
     classes, codes = np.unique(labels, return_inverse=True)
     residuals = np.eye(len(classes))[codes]
     for train, test in make_folds(3, X, codes, groups=params["groups"], random_state=0):
@@ -99,9 +101,19 @@ def _needs_weights(estimator: Any, X: Any, y: Any, inverse: Array, params: Param
 
 # %% ../../nbs/22_records/02_overlap.ipynb #4ec737a4
 _TIE_BREAK = 1e-100
+_LEAST_CHANCE = 0.05  # so that no row stands for more than twenty on a model's word
 
 
-class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
+def _approval_model(X: Any, approved: Array, weight: Array | None, groups: Array | None) -> AutoRiskClassifier:
+    model = AutoRiskClassifier(candidates=["logit", "shallow booster", "deep booster"])
+    return model.fit(X, approved, sample_weight=weight, groups=groups)
+
+
+def _routable(model: Any, method: str) -> set[str]:
+    return {*getattr(own_requests(model), method).requests}
+
+
+class WithinOverlap(AddsRequests, Stored, BaseEstimator):
     """Learn from the rows whose outcome was seen, and decide `otherwise` for rows unlike any of them.
 
     Without logged chances from a random slice, it cannot see or correct what the old policy knew beyond `X`.
@@ -138,6 +150,12 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
     >>> bool(model.predict(loans.data)[loans.data["arrears"] == "open"].mean() > 0.95)
     True
     """
+
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"propensity": True, "groups": True}
+    __metadata_request__score: ClassVar[dict[str, Any]] = {"propensity": True}
+    set_fit_request = RequestSetter("fit", _routable)
+    set_predict_request = RequestSetter("predict", _routable)
+    set_score_request = RequestSetter("score", _routable)
 
     def __init__(self, estimator: Any, *, otherwise: Any, min_overlap: float = 0.05) -> None:
         self.estimator = estimator
@@ -202,10 +220,7 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
             )
 
         covered = seen if chance is None else seen | (chance >= self.min_overlap - 1e-12)
-        self.overlap_model_ = None
-        if not covered.all():
-            self.overlap_model_ = AutoRiskClassifier(candidates=["logit", "shallow booster", "deep booster"])
-            self.overlap_model_.fit(X, covered, sample_weight=weight, groups=groups)
+        self.overlap_model_ = None if covered.all() else _approval_model(self._known(X), covered, weight, groups)
         with allow_drift():
             self.outside_share_ = float(np.average(~self.in_overlap(X), weights=weight))
             self.n_seen_ = effective_sample_size(1 / self._chances(accepts, None if chance is None else chance[rows]))
@@ -215,13 +230,29 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
         step = View(self.estimator_).step
         return list(np.asarray(step.actions_ if hasattr(step, "actions_") else step.classes_).tolist())
 
+    def _late_columns(self) -> list[Any]:
+        """The columns of recorded amounts that the estimator reads. They give away who was approved."""
+        return list(getattr(View(self.estimator_).step, "late_columns_", ()))
+
+    def _known(self, X: Any) -> Any:
+        """The table as it is known when deciding."""
+        return without_columns(X, self._late_columns()) if self._late_columns() else X
+
+    @staticmethod
+    def _stands_for(X: Any, seen: Array, propensity: Any, weight: Array | None, groups: Array | None) -> Array:
+        """For how many applicants each row that was `seen` stands, whatever model is being judged."""
+        if propensity is not None:
+            return 1 / _read_propensity(propensity, seen)[seen]
+        with allow_drift():
+            return 1 / _approval_model(X, seen, weight, groups).predict_risk(X)[seen].clip(_LEAST_CHANCE)
+
     def _chances(self, X: Any, logged: Array | None) -> Array:
         """The chance that each row's outcome is seen: the logged one, or else the modelled one, kept from zero."""
         if logged is not None:
             return logged
         if self.overlap_model_ is None:
             return np.ones(n_rows(X))
-        return self.overlap_model_.predict_risk(X).clip(max(self.min_overlap, 0.01))
+        return self.overlap_model_.predict_risk(self._known(X)).clip(_LEAST_CHANCE)
 
     def in_overlap(self, X: Any) -> Array:
         """Tell which rows are like some whose outcome was seen.
@@ -239,7 +270,7 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if self.overlap_model_ is None:
             return np.ones(n_rows(X), dtype=bool)
-        return self.overlap_model_.predict_risk(X) >= self.min_overlap
+        return self.overlap_model_.predict_risk(self._known(X)) >= self.min_overlap
 
     def _asking(self) -> AbstractContextManager[None]:
         """Applicants differ from accepts, so the model that has seen them all is the one to watch for drift."""
@@ -268,7 +299,7 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
         """The same for an export, which also tells whether a row is inside."""
         inside: Any = 1.0
         if self.overlap_model_ is not None:
-            inside = self.overlap_model_._proba_form(inputs)[1] >= self.min_overlap
+            inside = self.overlap_model_._proba_form(inputs.without(self._late_columns()))[1] >= self.min_overlap
         outputs = {**form.outputs, "in_overlap": inside}
         if isinstance(outputs.get("gain"), dict):
             outputs["gain"] = {action: where(inside, gain, 0.0) for action, gain in outputs["gain"].items()}
@@ -328,6 +359,23 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
         self.in_overlap(X)  # which checks the table
         return View(self).ask("predict_risk", X)
 
+    @available_if(lambda self: hasattr(View(self).step, "expected_amounts"))
+    def expected_amounts(self, X: Any) -> pd.DataFrame:
+        """Give the amounts that the estimator has learned, which outside the overlap rest on no evidence.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        DataFrame of shape (n_samples, n_amounts)
+            The mean of each, if the row has the outcome that pays it.
+        """
+        self.in_overlap(X)  # which checks the table
+        return View(self).ask("expected_amounts", X)
+
     @lined_up_with_times
     def expected_gain(self, X: Any, **params: Any) -> Any:
         """Give the estimator's expected gains, and zero outside the overlap.
@@ -352,8 +400,8 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
     ) -> float:
         """Give the profit per row of `predict`, or its accuracy if the estimator has no costs.
 
-        If some of `y` is missing, this is the profit per applicant within the overlap: each row with an outcome
-        counts for one over its chance of being seen.
+        If some of `y` is missing, this is the profit per applicant whose outcome could be seen: each row with an
+        outcome counts for one over its chance of that.
 
         Parameters
         ----------
@@ -382,15 +430,19 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
         weight = as_weights(1.0 if sample_weight is None else sample_weight, n)
         assert weight is not None
         weight = weight[rows]
+        stands_for: Any = 1.0
         if not seen.all():
             logged = None if propensity is None else _read_propensity(propensity, seen)[rows]
-            weight = weight * self.in_overlap(accepts) / self._chances(accepts, logged)
-        step = View(self).step
-        if not isinstance(step, CostConsumer):
-            labels, weight = settle(labels, weight)
+            with allow_drift():
+                stands_for = 1 / self._chances(accepts, logged)
+        view = View(self)
+        step = view.step
+        is_priced = isinstance(step, CostConsumer)
+        spelling = sorted(self.classes_, key=lambda label: label == step.pos_label_) if is_priced else (0, 1)
+        labels, weight = settle(labels, weight * stands_for, spelling, table_beside(self._known(accepts), labels))
+        if not is_priced:
             return float(accuracy_score(labels, self.predict(accepts), sample_weight=weight))
-        labels, weight = settle(labels, weight, sorted(self.classes_, key=lambda label: label == step.pos_label_))
-        costs = step._recall(cut_keywords(amounts_from(X, params), rows, n), len(rows), "score")
+        costs = step._costs_for(view.table(accepts), cut_keywords(amounts_from(X, params), rows, n), "score")
         decisions = self.predict(accepts, **step._for_predict(costs))
         if isinstance(step.loss_, CostTable):
             return 0.0 - step.loss_(labels, decisions, sample_weight=weight, **costs)
@@ -402,5 +454,21 @@ class WithinOverlap(Stored, ClassifierMixin, BaseEstimator):
         """The labels that were seen."""
         return self.estimator_.classes_
 
+    @property
+    def columns_(self) -> pd.DataFrame:
+        """How the estimator read each column."""
+        return View(self.estimator_).step.columns_
+
+    @property
+    def fallback_(self) -> str | None:
+        """What the estimator fell back on, if anything."""
+        return getattr(View(self.estimator_).step, "fallback_", None)
+
+    def _add_requests(self, request: Any) -> None:
+        copy_requests(View(self.estimator).step, request, ("fit", "predict", "score"))
+
     def __sklearn_tags__(self) -> Any:
-        return with_raw_input(super().__sklearn_tags__())
+        """It is not tagged as a classifier, since a search would then stratify by `y` and refuse its gaps."""
+        tags = with_raw_input(super().__sklearn_tags__())
+        tags.target_tags.required = True
+        return tags

@@ -14,6 +14,7 @@ from pandas.api.extensions import ExtensionArray, ExtensionDtype, take
 from pandas.api.indexers import check_array_indexer
 
 from ..plumbing.arrays import Array
+from ..plumbing.sklearn_private import is_stratifying
 from .values import as_weights
 
 # %% auto #0
@@ -22,13 +23,18 @@ __all__ = [
     "FollowUpDtype",
     "FollowUp",
     "as_follow_up",
+    "was_observed",
     "censoring_weights",
+    "hazard_steps",
+    "cumulative_hazard",
+    "column_levels",
+    "young_segments",
+    "relative_hazards",
+    "young_weights",
     "check_horizon_reached",
     "settle",
     "Times",
     "read_times",
-    "hazard_steps",
-    "cumulative_hazard",
 ]
 
 
@@ -37,7 +43,8 @@ def _refuse_as_label(*_: Any) -> NoReturn:
     raise ValueError(
         "y comes from follow_up, so some of its labels are not final, and this call takes plain labels only. Use a "
         "model or metric of empulse_nb that takes sample_weight. CSThresholdClassifier can hold any other classifier. "
-        "To split, leave out stratify, and use KFold(shuffle=True) for StratifiedKFold."
+        "For held-out risks, use a loop over the folds in place of cross_val_predict. To stratify, pass y as "
+        "follow_up gave it, not as a list or a NumPy array."
     )
 
 
@@ -109,6 +116,16 @@ class FollowUp(ExtensionArray):
         """Whether each row was never observed."""
         return np.isnan(self.watched)
 
+    def strata(self) -> Array:
+        """A number for each run of consecutive rows of one kind, with up to 20 runs of 25 rows or more for each."""
+        kinds = self.event + 2 * ~self.settled + self.isna()  # mature, event, open, never observed
+        kinds[(kinds > 1) & (np.bincount(kinds)[kinds] < 10)] = 0  # too few to split
+        strata = 20 * kinds
+        for kind in np.unique(kinds):
+            n = np.count_nonzero(kinds == kind)
+            strata[kinds == kind] += np.arange(n) * np.clip(n // 25, 1, 20) // n
+        return strata
+
     # What pandas and NumPy ask of a column
 
     def __len__(self) -> int:
@@ -133,6 +150,8 @@ class FollowUp(ExtensionArray):
         self.watched[rows] = other.watched.squeeze()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        if is_stratifying():
+            return self.strata()
         if dtype is not None and np.dtype(dtype) != object:
             _refuse_as_label()
         rows = map(FollowedRow, self.time.tolist(), self.watched.tolist(), [self.horizon] * len(self))
@@ -186,6 +205,12 @@ def as_follow_up(y: Any) -> FollowUp | None:
     return FollowUp._from_sequence(y) if holds_rows else None
 
 
+def was_observed(y: Any) -> Array:
+    """Whether each row has a label, or in a follow-up has been watched at all."""
+    followed = as_follow_up(y)
+    return ~np.asarray(pd.isna(np.ravel(np.asarray(y, dtype=object)) if followed is None else followed))
+
+
 # %% ../../nbs/02_rows/03_censoring.ipynb #1cecc9ea
 def _at_risk(position: Array, weight: Array) -> Array:
     """The weight that is still there at each distinct time, given the `position` of each row's end among them."""
@@ -202,65 +227,6 @@ def censoring_weights(followed: FollowUp, weight: Array) -> Array:
     return weight * followed.settled / still_watched[position]
 
 
-# %% ../../nbs/02_rows/03_censoring.ipynb #8f078bfd
-def check_horizon_reached(followed: FollowUp, strictness: float = 1.0) -> None:
-    """Refuse rows of which, events aside, under 1% have reached the horizon, or under 10% and fewer than 30."""
-    watched = followed.watched[~followed.event & ~followed.isna()]
-    reached = np.count_nonzero(watched >= followed.horizon)
-    if reached < strictness * max(0.01 * len(watched), min(0.1 * len(watched), 30)):
-        raise ValueError(
-            f"horizon={followed.horizon:g} has been reached by {reached} of the {len(watched):,} rows without an "
-            f"event, which is too few to tell what happens by then. Pass a shorter horizon, such as "
-            f"{np.quantile(watched, 0.8, method='lower'):g}, or add older rows. If these rows are one fold of a table "
-            "that is sorted by date, shuffle the folds, as KFold(shuffle=True) does."
-        )
-
-
-def settle(y: Any, sample_weight: Any = None, labels: Any = (0, 1)) -> tuple[Any, Any]:
-    """Labels and weights that stand for a follow-up, given the `labels` of no event and of one. Any other `y` stays."""
-    followed = as_follow_up(y)
-    if followed is None:
-        return y, sample_weight
-    if followed.isna().any():
-        raise ValueError(
-            f"y was never observed at position {followed.isna().argmax()}, where watched is missing. Drop such rows, "
-            "or use records.WithinOverlap if they were turned down."
-        )
-    weight = as_weights(1.0 if sample_weight is None else sample_weight, len(followed))
-    assert weight is not None
-    check_horizon_reached(followed[weight > 0], strictness=1 / 3)
-    return np.asarray(labels)[followed.event.astype(np.intp)], censoring_weights(followed, weight)
-
-
-# %% ../../nbs/02_rows/03_censoring.ipynb #1ef47b60
-class Times(NamedTuple):
-    """A follow-up with open rows, and their weights before censoring."""
-
-    followed: FollowUp
-    weight: Array
-
-    def weights_by_risk(self, risk: Array, rows: Any = slice(None)) -> Array:
-        """Censoring weights for some `rows`, within up to 20 bands of their `risk` that each hold 30 mature rows."""
-        followed = self.followed[rows]
-        weight = self.weight[rows]
-        mature = np.sort(risk[followed.settled & ~followed.event & (weight > 0)])
-        bands = np.array_split(mature, np.clip(len(mature) // 30, 1, 20))
-        band = np.searchsorted([each[-1] for each in bands[:-1] if each[-1] < mature[-1]], risk)
-        censored = np.empty(len(risk))
-        for number in np.unique(band):
-            censored[band == number] = censoring_weights(followed[band == number], weight[band == number])
-        return censored
-
-
-def read_times(y: Any, sample_weight: Any) -> Times | None:
-    """The times in a `y` that `settle` accepts. None if its labels are all final."""
-    followed = as_follow_up(y)
-    if followed is None or followed.settled.all():
-        return None
-    weight = as_weights(sample_weight, len(followed))
-    return Times(followed, np.ones(len(followed)) if weight is None else weight)
-
-
 # %% ../../nbs/02_rows/03_censoring.ipynb #11d452cc
 def hazard_steps(followed: FollowUp, weight: Array, relative: Any = 1.0) -> Array:
     """What each row adds to the cumulative hazard when it ends."""
@@ -275,3 +241,155 @@ def cumulative_hazard(followed: FollowUp, weight: Array, relative: Any = 1.0, un
     order = end.argsort()
     total = np.append(0.0, hazard_steps(followed, weight, relative)[order].cumsum())
     return total[end[order].searchsorted(end if until is None else until, side="right")]
+
+
+# %% ../../nbs/02_rows/03_censoring.ipynb #ee8b1db2
+def column_levels(table: pd.DataFrame) -> list[Array]:
+    """Codes for each column that has at most 100 values, or is numeric and is cut into tenths."""
+    levels = []
+    for _, column in table.items():
+        if column.dtype.kind in "Mm":
+            continue
+        if column.dtype.kind in "iuf" and column.nunique() > 100:
+            values = column.to_numpy(float, na_value=np.nan)
+            cuts = np.nanquantile(values, np.arange(1, 11) / 10, method="lower")
+            levels.append(cuts.searchsorted(values))  # gaps come last
+            continue
+        codes, found = pd.factorize(column.astype(str) if column.dtype == object else column, use_na_sentinel=False)
+        if len(found) <= 101:
+            levels.append(codes)
+    return levels
+
+
+def young_segments(followed: FollowUp, levels: list[Array]) -> Array:
+    """Number the levels that are due 10 mature rows or more, and have under a third of that. 0 for other rows."""
+    mature = followed.settled & ~followed.event
+    found = []
+    for codes in levels:
+        due = np.bincount(codes, ~followed.event) * mature.sum() / max((~followed.event).sum(), 1)
+        held = np.bincount(codes, mature)
+        young = np.flatnonzero((due >= 10) & (held < due / 3))
+        found += [(held[level] / due[level], -due[level], codes == level) for level in young]
+    segment = np.zeros(len(followed), dtype=np.intp)
+    for number, (*_, rows) in enumerate(sorted(found, key=lambda each: each[:2]), start=1):
+        segment[rows & (segment == 0)] = number  # the youngest level that a row belongs to
+    return segment
+
+
+# %% ../../nbs/02_rows/03_censoring.ipynb #da6038ef
+def relative_hazards(followed: FollowUp, weight: Array, levels: list[Array]) -> Array:
+    """Each row's hazard relative to the book's."""
+    weight = weight / weight.mean()
+    relative = np.ones(len(followed))
+    factors = [np.ones(codes.max() + 1) for codes in levels]
+    events = [np.bincount(codes, weight * followed.event) for codes in levels]
+    for _ in range(4):
+        exposure = weight * cumulative_hazard(followed, weight, relative)
+        for codes, factor, seen in zip(levels, factors, events):
+            step = (seen + 10) / (np.bincount(codes, exposure * relative) + 10 * factor)
+            relative *= step[codes]
+            factor *= step
+    return relative
+
+
+# %% ../../nbs/02_rows/03_censoring.ipynb #aef90a3b
+def young_weights(followed: FollowUp, weight: Array, table: pd.DataFrame | None) -> Array:
+    """The weights of the rows in young segments of the `table`, and NaN for all others."""
+    weights = np.full(len(followed), np.nan)
+    if table is None or followed.settled.all():
+        return weights
+    kept = np.flatnonzero(weight > 0)
+    followed, weight = followed[kept], weight[kept]
+    levels = column_levels(table.iloc[kept])
+    segment = young_segments(followed, levels)
+    if not segment.any():
+        return weights
+    if not (followed.settled & ~followed.event)[segment == 0].any():  # the rest is young too
+        segment += 1
+    relative = relative_hazards(followed, weight, [*levels, segment])
+    passed = cumulative_hazard(followed, weight, relative)
+    for number in np.unique(segment[segment > 0]):
+        rows = np.flatnonzero(segment == number)
+        ages = _typical_ages(rows[~followed.event[rows]], weight, relative, passed)
+        unseen = np.exp(-np.outer(relative[rows], ages)).mean(axis=1)
+        survives = np.exp(-relative[rows] * passed.max())
+        ratio = np.where(followed.event[rows], (1 - survives) / (1 - unseen).clip(0.01), survives / unseen.clip(1e-12))
+        own = weight[rows] * ratio.clip(1e-12)
+        weights[kept[rows]] = own * weight[rows].sum() / own.sum()
+    return weights
+
+
+def _typical_ages(survivors: Array, weight: Array, relative: Array, passed: Array) -> Array:
+    """Twenty quantiles of the cumulative hazard that a segment has `passed`. A survivor stands for the fallen too."""
+    if not len(survivors):
+        return passed.max(keepdims=True)
+    survivors = survivors[passed[survivors].argsort()]
+    total = (weight[survivors] * np.exp((relative[survivors] * passed[survivors]).clip(max=3))).cumsum()
+    return passed[survivors][total.searchsorted(total[-1] * (np.arange(20) + 0.5) / 20)]
+
+
+# %% ../../nbs/02_rows/03_censoring.ipynb #8b7e1a9a
+def check_horizon_reached(followed: FollowUp, strictness: float = 1.0) -> None:
+    """Refuse rows of which, events aside, under 1% have reached the horizon, or under 10% and fewer than 30."""
+    watched = followed.watched[~followed.event & ~followed.isna()]
+    reached = np.count_nonzero(watched >= followed.horizon)
+    if reached < strictness * max(0.01 * len(watched), min(0.1 * len(watched), 30)):
+        raise ValueError(
+            f"horizon={followed.horizon:g} has been reached by {reached} of the {len(watched):,} rows without an "
+            f"event, which is too few to tell what happens by then. Pass a shorter horizon, such as "
+            f"{np.quantile(watched, 0.8, method='lower'):g}, or add older rows. If these rows are one fold of a table "
+            "that is sorted by date, shuffle the folds, as KFold(shuffle=True) does."
+        )
+
+
+def settle(
+    y: Any, sample_weight: Any = None, labels: Any = (0, 1), table: pd.DataFrame | None = None
+) -> tuple[Any, Any]:
+    """Labels and weights that stand for a follow-up, given the `labels` of no event and of one. Any other `y` stays."""
+    followed = as_follow_up(y)
+    if followed is None:
+        return y, sample_weight
+    if followed.isna().any():
+        raise ValueError(
+            f"y was never observed at position {followed.isna().argmax()}, where watched is missing. Drop such rows, "
+            "or use records.WithinOverlap if they were turned down."
+        )
+    weight = as_weights(1.0 if sample_weight is None else sample_weight, len(followed))
+    assert weight is not None
+    check_horizon_reached(followed[weight > 0], strictness=1 / 3)
+    young = young_weights(followed, weight, table)
+    is_old = np.isnan(young)
+    censored = np.where(is_old, censoring_weights(followed, weight * is_old), young)
+    return np.asarray(labels)[followed.event.astype(np.intp)], censored
+
+
+# %% ../../nbs/02_rows/03_censoring.ipynb #a3746528
+class Times(NamedTuple):
+    """A follow-up with open rows, and their weights before censoring."""
+
+    followed: FollowUp
+    weight: Array
+    young: Array  # what `young_weights` gives
+
+    def weights_by_risk(self, risk: Array, rows: Any = slice(None)) -> Array:
+        """Censoring weights for some `rows`, within up to 20 bands of their `risk` that each hold 30 mature rows."""
+        followed = self.followed[rows]
+        is_old = np.isnan(self.young[rows])
+        weight = self.weight[rows] * is_old
+        mature = np.sort(risk[followed.settled & ~followed.event & (weight > 0)])
+        bands = np.array_split(mature, np.clip(len(mature) // 30, 1, 20))
+        band = np.searchsorted([each[-1] for each in bands[:-1] if each[-1] < mature[-1]], risk)
+        censored = np.empty(len(risk))
+        for number in np.unique(band):
+            censored[band == number] = censoring_weights(followed[band == number], weight[band == number])
+        return np.where(is_old, censored, self.young[rows])
+
+
+def read_times(y: Any, sample_weight: Any, table: pd.DataFrame | None = None) -> Times | None:
+    """The times in a `y` that `settle` accepts. None if its labels are all final."""
+    followed = as_follow_up(y)
+    if followed is None or followed.settled.all():
+        return None
+    weight = as_weights(sample_weight, len(followed))
+    weight = np.ones(len(followed)) if weight is None else weight
+    return Times(followed, weight, young_weights(followed, weight, table))

@@ -17,7 +17,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..plumbing.arrays import Array, Parameters
-from ..plumbing.checks import check_choice, suggest, warn
+from ..plumbing.checks import check_choice, suggest
 from ..plumbing.sklearn_private import safe_indexing
 from .censoring import as_follow_up, settle
 from .labels import UnnamedEventError
@@ -35,7 +35,7 @@ __all__ = [
     "index_of",
     "check_lined_up",
     "outcome_labels",
-    "warn_of_young_segments",
+    "table_beside",
     "settle_for",
     "settled_call",
     "lined_up",
@@ -190,31 +190,22 @@ def outcome_labels(arguments: Parameters) -> list[Any]:
     return [0, 1]
 
 
-def warn_of_young_segments(X: Any, y: Any) -> None:
-    """Warn if a value of a column of X has no mature row in the follow-up `y`, where chance would give it 20."""
+def table_beside(X: Any, y: Any) -> pd.DataFrame | None:
+    """X as a pandas frame, if `y` is a follow-up and X a dense table of its rows."""
     followed = as_follow_up(y)
-    is_table = is_frame(X) or (isinstance(X, np.ndarray) and X.ndim == 2)
-    if followed is None or not is_table or len(X) != len(followed):
-        return
-    mature = followed.settled & ~followed.event
-    for name, column in (to_pandas(X) if is_frame(X) else pd.DataFrame(X)).items():
-        if column[:1000].astype(str).nunique() > 100:
-            continue
-        codes, values = pd.factorize(column.astype(str) if column.dtype == object else column, use_na_sentinel=False)
-        expected = np.bincount(codes, ~followed.event) * mature.sum() / max((~followed.event).sum(), 1)
-        young = (expected >= 20) & (np.bincount(codes, mature) == 0)
-        if young.any():
-            warn(
-                f"No row whose column {name!r} is {values[young.argmax()]} has reached the horizon, so censoring "
-                "weights count only the events among them, and the result is biased. AutoCSClassifier learns such rows "
-                "from hazards, and its leaderboard_, forecast and check_forecast judge them. Or leave them out here."
-            )
-            return
+    if followed is None or X is None or sparse.issparse(X):
+        return None
+    X = from_records(X)
+    if n_rows(X) != len(followed) or not (is_frame(X) or np.ndim(X) == 2):
+        return None
+    return to_pandas(X) if is_frame(X) else pd.DataFrame(X).infer_objects()
 
 
-def settle_for(model: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+def settle_for(model: Any, y: Any, sample_weight: Any, X: Any = None) -> tuple[Any, Any]:
     """`settle`, with the labels that the `model`'s costs use."""
-    return (y, sample_weight) if as_follow_up(y) is None else settle(y, sample_weight, outcome_labels({"self": model}))
+    if as_follow_up(y) is None:
+        return y, sample_weight
+    return settle(y, sample_weight, outcome_labels({"self": model}), table_beside(X, y))
 
 
 def settled_call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Parameters, name: str) -> Any:
@@ -229,10 +220,11 @@ def settled_call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Pa
             f"{function.__name__} takes no sample_weight, so it cannot take a {name} from follow_up, whose labels are "
             "not all final. Pass the plain labels of rows that have been watched until the horizon."
         )
-    warn_of_young_segments(call.arguments.get("X"), call.arguments[name])
+    y = call.arguments[name]
+    table = table_beside(call.arguments.get("X"), y)
     judged = {"estimator": call.arguments.get("self")} if function.__name__ == "score" else {}
     labels = outcome_labels(judged | call.arguments | (rest or {}))
-    call.arguments[name], holder["sample_weight"] = settle(call.arguments[name], holder.get("sample_weight"), labels)
+    call.arguments[name], holder["sample_weight"] = settle(y, holder.get("sample_weight"), labels, table)
     return function(*call.args, **call.kwargs)
 
 

@@ -22,6 +22,7 @@ from xgboost import XGBClassifier
 from empulse_nb import decisions, deploy, models, optimizers
 from empulse_nb.actions import BayesPolicy, CostTable, LinearPolicy, TreePolicy
 from empulse_nb.metrics import Cost, CostMatrix, MaxProfit, Metric
+from empulse_nb.records import WithinOverlap
 from empulse_nb.uplift import UpliftPolicy
 
 each = pytest.mark.parametrize
@@ -49,6 +50,7 @@ WITH_RISKS = {
     "auto": lambda loss: models.AutoCSClassifier(candidates=["logit"], cv=2, loss=loss, **NAMED),
     "scorecard": lambda loss: models.ScorecardClassifier(loss=loss, **NAMED),
     "robust rule": lambda loss: models.RobustCSClassifier(WITH_RISKS["rule"](loss), outlier_threshold=50),
+    "overlap": lambda loss: WithinOverlap(WITH_RISKS["auto"](loss), otherwise="stay"),
     "policy": lambda loss: BayesPolicy(LogisticRegression(), cv=2, loss=loss, **NAMED),
 }
 SMALL = {"random_state": 0, **NAMED}

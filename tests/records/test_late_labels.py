@@ -14,7 +14,14 @@ from sklearn import metrics as sk_metrics
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score, train_test_split
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+    train_test_split,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -162,7 +169,7 @@ def test_a_part_that_would_drop_the_weights_is_refused():
 def test_it_survives_splits_searches_and_pickling(hold):
     y = pickle.loads(pickle.dumps(hold(Y)))
     model = make_pipeline(StandardScaler(), models.CSLogitClassifier(**COSTS))
-    first, second = np.arange(450), np.arange(450, 900)
+    second, first = next((KFold if hold is np.asarray else StratifiedKFold)(2).split(X, y))
     by_hand = clone(model).fit(X.iloc[second], Y[second]).score(X.iloc[first], Y[first])
     assert cross_val_score(model, X, y, cv=2, error_score="raise")[0] == pytest.approx(by_hand)
     scoring = metrics.expected_cost_loss.scorer(**COSTS)
@@ -222,10 +229,30 @@ def test_a_scorecard_prices_a_new_channel_too():
         assert proba[:, event].mean() == pytest.approx(risk[new].mean(), abs=0.06)
 
 
-def test_weights_warn_of_a_segment_without_mature_rows():
-    X, y, _, _ = book(3000, new_channel=True)
-    with pytest.warns(UserWarning, match="column 'new' is 1.0 has reached the horizon"):
-        models.CSThresholdClassifier(LogisticRegression(), **COSTS).fit(X, y)
+def test_models_and_scores_on_weights_price_a_new_channel_too():
+    X, y, risk, _ = book(20_000, new_channel=True)
+    new = X["new"] == 1
+    model = models.CSThresholdClassifier(LogisticRegression(), **COSTS).fit(X, y)
+    assert model.predict_risk(X[new]).mean() == pytest.approx(risk[new].mean(), abs=0.04)
+    earned = -np.where(model.predict(X), 1 - risk, 4 * risk).mean()
+    assert model.score(X, y) == pytest.approx(earned, rel=0.03)
+    assert metrics.expected_cost_loss.scorer(**COSTS)(model, X, y) == pytest.approx(model.score(X, y))
+    order = np.random.default_rng(0).permutation(len(X))
+    assert model.score(X.iloc[order], y[order]) == pytest.approx(model.score(X, y))
+    assert model.score(pl.DataFrame(X.to_dict("list")), y) == pytest.approx(model.score(X, y))
+
+
+def test_a_book_that_is_sorted_by_date_gets_fair_folds():
+    X, y, risk, _ = book(6000, new_channel=True)
+    order = y.watched.argsort()
+    X, y, risk = X.iloc[order], y[order], risk[order]
+    scores = cross_val_score(models.CSLogitClassifier(**COSTS), X, y, cv=3, error_score="raise")
+    assert scores == pytest.approx(-np.minimum(1 - risk, 4 * risk).mean(), rel=0.1)
+    for held in (y, pd.Series(y)):
+        half = as_follow_up(train_test_split(held, stratify=held, test_size=0.5, random_state=0)[0])
+        assert half.event.mean() == pytest.approx(y.event.mean(), abs=0.004)
+    with pytest.raises(ValueError, match="loop over the folds"):
+        cross_val_predict(models.AutoRiskClassifier(), X, y, method="predict_proba")
 
 
 def test_amounts_known_afterwards_are_learned_beside_hazards():
@@ -275,9 +302,8 @@ def test_final_labels_give_the_plain_model():
 def test_compare_trains_each_model_in_its_own_way():
     X, y, _, _ = book(3000, new_channel=True)
     entries = {"hazards": models.AutoCSClassifier(**LOGIT), "foreign": LogisticRegression()}
-    with pytest.warns(UserWarning, match="reached the horizon"):
-        table = models.compare(entries, X, y, cv=2, reference=LogisticRegression(), **COSTS)
-    labels, weight = settle(y)
+    table = models.compare(entries, X, y, cv=2, reference=LogisticRegression(), **COSTS)
+    labels, weight = settle(y, table=X)
     assert table.loc["nobody", "profit"] == pytest.approx(-4 * np.average(labels, weights=weight))
     assert table.loc["hazards", "profit"] > table.loc["nobody", "profit"]
 

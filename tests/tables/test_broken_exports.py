@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
 from xgboost import XGBClassifier
 
-from empulse_nb import actions, metrics, models, optimizers, uplift
+from empulse_nb import actions, metrics, models, optimizers, records, uplift
 from empulse_nb.rows.folds import make_folds
 
 pytestmark = pytest.mark.filterwarnings("error:In many rows of X")
@@ -65,6 +65,7 @@ READ_TABLES = {
     "auto": auto,
     "scorecard": lambda: models.ScorecardClassifier(**COSTS),
     "risk": risk_model,
+    "overlap": lambda: records.WithinOverlap(auto(), otherwise=1),
     "bayes": lambda: actions.BayesPolicy(risk_model(), loss=MATRIX),
     "tree policy": lambda: actions.TreePolicy(2),
     "linear policy": actions.LinearPolicy,
@@ -98,6 +99,8 @@ def fit(name, X, y=Y):
     model = (READERS | FOREIGN)[name]()
     if name == "uplift":
         return model.fit(X, y, treatment=TREATED)
+    if name == "overlap":
+        return model.fit(X, np.where(np.arange(len(y)) % 5, y, np.nan))
     if name == "student":
         return models.distil(auto().fit(X, y), X, model)
     return model.fit(X, 3.0 * y - 1) if name.endswith("policy") else model.fit(X, y)

@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
 from empulse_nb import actions, decisions, models, uplift
+from empulse_nb.records import WithinOverlap
 from empulse_nb.tables.reader import TableReader
 
 RNG = np.random.default_rng(0)
@@ -47,6 +48,7 @@ MODELS = {
     "hidden columns": models.WithCostColumns(models.AutoCSClassifier(fp_cost=1, **AUTO), {"fn_cost": "amount"}, True),
     "BayesPolicy": actions.BayesPolicy(models.AutoRiskClassifier(**AUTO), loss=OFFERS),
     "BayesPolicy around a pipeline": actions.BayesPolicy(ENCODED, loss=OFFERS, random_state=0),
+    "WithinOverlap": WithinOverlap(models.AutoCSClassifier(**AUTO, **COSTS), otherwise=True),
     "TreePolicy": actions.TreePolicy(2),
     "LinearPolicy": actions.LinearPolicy(),
     "UpliftPolicy": uplift.UpliftPolicy(control="none", value=-5, price=0.1, cv=2, random_state=0),
@@ -55,6 +57,8 @@ MODELS = {
 
 def fit(name, X):
     model = clone(MODELS[name])
+    if name == "WithinOverlap":
+        return model.fit(X, Y.astype("boolean").where(TABLE["branch"] != 7))
     if name == "UpliftPolicy":
         return model.fit(X, Y, treatment=ARM)
     return model.fit(

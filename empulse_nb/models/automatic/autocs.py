@@ -170,6 +170,7 @@ class AutoCSClassifier(LearnsAmounts, CostClassifier):
             pos_label=self.pos_label_,
         )
         held_out = self.risk_model_._fit(X, self._labels(loss.y), loss.weight, groups, times=times)
+        X = X if held_out.table is None else held_out.table
         deciding = self._learn_costs(X, loss, groups)
         self.leaderboard_ = money_table(
             held_out, loss, self._event_index, self._class_shares(), deciding(held_out.rows)
@@ -185,7 +186,7 @@ class AutoCSClassifier(LearnsAmounts, CostClassifier):
     def _learn_costs(self, X: Any, loss: Loss, groups: Array | None) -> Callable[[Array], Costs]:
         """Learn any late amounts from the table as the risk model reads it. Return what decides training rows."""
         with allow_drift():
-            table = self.risk_model_.reader_.read(X) if self.late_params_ else None
+            table = self.risk_model_._read(X) if self.late_params_ else None
         names = {*self.per_row_params_, *self.late_params_} & loss.values.keys()
         parameters = self.loss_params_ | {name: loss.values[name] for name in names} if self.late_params_ else {}
         held_out = self._learn_amounts(table, loss.y, parameters, loss.weight, groups)

@@ -49,10 +49,10 @@ from ...plumbing.docstrings import shared_docs
 from ...plumbing.storage import Stored
 from ...rows.censoring import FollowUp, Times, read_times, settle
 from ...rows.folds import Fold, independent_units, make_folds, read_groups, stratified_folds
-from ...rows.frames import lined_up, lined_up_with_times
+from ...rows.frames import lined_up, lined_up_with_times, table_beside
 from ...rows.labels import UnnamedEventError, default_event
 from ...rows.values import effective_sample_size
-from ...tables.reader import Table, TableReader, checked_table
+from ...tables.reader import Table, TableReader, allow_drift, checked_table
 from ...tables.table_form import Inputs
 
 # %% auto #0
@@ -354,6 +354,7 @@ class HeldOut(NamedTuple):
     probabilities: dict[str, Array]  # by "blend" and by each candidate; a column for each of `classes_`
     units: Array | None  # their customers, or their groups of copies
     weight: Array | None = None  # their censoring weights, if labels were not final
+    table: Table | None = None  # all rows as training read them, if that differs: sentences are scored out of fold
 
 
 def _leaderboard(held_out: HeldOut, y: Array, weight: Array) -> dict[str, list[float]]:
@@ -484,7 +485,7 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
             The fitted model.
         """
         labels, weight = settle(y, sample_weight)
-        self._fit(X, labels, weight, groups, times=read_times(y, sample_weight))
+        self._fit(X, labels, weight, groups, times=read_times(y, sample_weight, table_beside(X, y)))
         return self
 
     @atomic
@@ -541,6 +542,11 @@ class AutoRiskClassifier(Stored, ClassifierMixin, BaseEstimator):
             blend = probabilities["blend"]
             held_out = held_out._replace(weight=times.weights_by_risk(blend[:, 1], held_out.rows))
             self.class_shares_ = np.average(blend, axis=0, weights=times.weight[held_out.rows])
+        if any(reading.kind == "sentences" for reading in self.reader_.readings) and not isinstance(X, Table):
+            with allow_drift():
+                whole = self.reader_.read(X)
+            whole.values[kept] = table.values
+            held_out = held_out._replace(table=whole)
         self.scores_ = _leaderboard(held_out, y, weight)
         return held_out
 

@@ -45,7 +45,7 @@ from empulse_nb.rows.frames import (
     lined_up_with_times,
     n_rows,
     settle_for,
-    warn_of_young_segments,
+    table_beside,
 )
 from ...rows.labels import UnnamedEventError, read_labels, two_labels
 from ...rows.values import as_array, as_column, as_weights
@@ -388,11 +388,9 @@ class CostClassifier(ClassifierMixin, CostConsumer):
             The fitted model. It remembers the costs that are single numbers.
         """
         call = given(loss_params, tp_cost, tn_cost, fn_cost, fp_cost)
-        labels, weight = settle_for(self, y, sample_weight)
-        if not self.learns_hazards:
-            warn_of_young_segments(X, y)
+        labels, weight = settle_for(self, y, sample_weight, None if self.learns_hazards else X)
         X, loss = self._start_fit(X, labels, weight, call, groups)
-        times = {"times": read_times(y, sample_weight)} if self.learns_hazards else {}
+        times = {"times": read_times(y, sample_weight, table_beside(X, y))} if self.learns_hazards else {}
         self._learn(X, loss, None if groups is None else read_groups(groups, len(loss.y)), **times)
         return self
 

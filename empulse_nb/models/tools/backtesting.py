@@ -21,8 +21,8 @@ from ..wrappers.cost_columns import without_columns
 from ...plumbing.arrays import Array
 from ...plumbing.checks import warn
 from ...plumbing.docstrings import shared_docs
-from ...rows.censoring import FollowUp, Times, as_follow_up, censoring_weights, check_horizon_reached
-from ...rows.frames import from_records, labels_from, lined_up_with_times, n_rows
+from ...rows.censoring import FollowUp, Times, as_follow_up, check_horizon_reached, settle
+from ...rows.frames import from_records, labels_from, lined_up_with_times, n_rows, select_rows, table_beside
 from ...rows.times import as_times, in_zone, read_period, zone_name
 from ...tables.reader import as_frame
 
@@ -76,8 +76,9 @@ def _settled_among(contest: Contest, followed: FollowUp | None, rows: Array) -> 
         return None
     weight = np.ones(len(followed)) if contest.limits.weight is None else contest.limits.weight
     censored = np.zeros(len(followed))
-    censored[rows] = censoring_weights(followed[rows], weight[rows])
-    return contest._replace(censored=censored, times=Times(followed, weight))
+    table = table_beside(select_rows(contest.X, rows), followed[rows])
+    censored[rows] = settle(followed[rows], weight[rows], table=table)[1]
+    return contest._replace(censored=censored, times=Times(followed, weight, np.full(len(weight), np.nan)))
 
 
 def _can_train(contest: Contest, rows: Array) -> bool:

@@ -17,7 +17,7 @@ from ...costs.cost_table import CostTable
 from ...costs.gain import average
 from ...costs.table_input import label_array
 from ...decisions import decision_intervals
-from ...estimators.view import View
+from ...estimators.view import View, parts
 from ...inference.expected_gains import check_no_clash
 from ...metrics.pricing import Pricing, check_known_beforehand, read_loss, table_event
 from ..automatic.autocs import AutoCSClassifier
@@ -33,12 +33,12 @@ from empulse_nb.models.tools.trials import (
     held_out_preferences,
     read_limits,
 )
-from ..wrappers.cost_columns import without_columns
+from ..wrappers.cost_columns import WithCostColumns, without_columns
 from ..wrappers.decision_rules import CSThresholdClassifier
 from ...plumbing.arrays import Array
 from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
-from ...rows.censoring import Times, as_follow_up, read_times, settle
+from ...rows.censoring import FollowUp, Times, as_follow_up, read_times, settle, was_observed
 from ...rows.folds import Fold, independent_units, make_folds
 from empulse_nb.rows.frames import (
     amounts_from,
@@ -48,8 +48,8 @@ from empulse_nb.rows.frames import (
     lined_up_with_times,
     n_rows,
     outcome_labels,
+    table_beside,
     to_pandas,
-    warn_of_young_segments,
 )
 from ...rows.labels import UnnamedEventError, read_classes
 from ...rows.values import as_weights, take_rows
@@ -57,7 +57,7 @@ from ...tables.encoders import reads_its_table
 from ...tables.identifiers import find_identifiers
 
 # %% auto #0
-__all__ = ["REFERENCE", "Contest", "read_contest", "compare"]
+__all__ = ["REFERENCE", "Approvals", "Contest", "read_contest", "compare"]
 
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #342911be
 REFERENCE = "calibrated Bayes rule"
@@ -79,10 +79,39 @@ def _reference(classifier: Any, prices: Prices, random_state: Any) -> Any:
     return CSThresholdClassifier(classifier)
 
 
+# %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #a72d56b2
+class Approvals(NamedTuple):
+    """Whose outcome was seen, for how many applicants each row stands, and what a `WithinOverlap` trains on."""
+
+    seen: Array
+    stands_for: Array
+    y: Any
+    keywords: dict[str, Any]
+
+
+def _gate_in(model: Any) -> Any:
+    """The `WithinOverlap` that `model` is or holds, if any."""
+    gates = (gate for part in parts(model) for gate, _ in View(part).gates)
+    return next(gates, None)
+
+
+def _with_stand_ins(y: Any, seen: Array) -> Any:
+    """`y` with its commonest label, or no event, where none was `seen`. Those rows get no weight."""
+    if not seen.any():
+        raise ValueError("y is missing on every row. Pass the outcomes of those who were approved.")
+    followed = as_follow_up(y)
+    if followed is not None:
+        return FollowUp(followed.time, np.where(seen, followed.watched, followed.horizon), followed.horizon)
+    labels = np.ravel(np.asarray(y, dtype=object))
+    return np.array(np.where(seen, labels, pd.Series(labels[seen]).mode()[0]).tolist())
+
+
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #8e49ad0c
 def _learns_hazards(model: Any, classes: Array) -> bool:
     """Whether the part of `model` that is trained makes use of when events came, and would know these `classes`."""
     step = View(model).trained_step
+    if isinstance(step, WithCostColumns):
+        return _learns_hazards(step.estimator, classes) and not View(model).samplers
     knows_classes = classes.tolist() == [0, 1] or getattr(step, "chooses_actions", False)
     return getattr(step, "learns_hazards", False) and knows_classes and not View(model).samplers
 
@@ -100,6 +129,11 @@ class Contest(NamedTuple):
     times: Times | None  # when the events came, if some rows are still open
     confidence: float
     random_state: Any
+    approvals: Approvals | None = None  # if labels are missing, or chances were logged
+
+    def judged(self, weight: Any) -> Any:
+        """Weights for training as weights for judging."""
+        return weight if self.approvals is None else self.approvals.stands_for * (1.0 if weight is None else weight)
 
     def ask(self, entry: Entry, fitted: Any, rows: Array) -> Array:
         """How much a fitted model prefers each action on these rows."""
@@ -108,7 +142,11 @@ class Contest(NamedTuple):
 
     def run(self, folds: list[Fold], ask: Callable[..., Array]) -> tuple[dict[Any, Array], dict[Any, float]]:
         """By name: the answers to `ask` on the held-out rows, after the blanket policies, and the seconds of a fit."""
-        trial = Trial(self.X, self.prices.y, folds, self.classes, self.prices.event)
+        trial = with_rejects = Trial(self.X, self.prices.y, folds, self.classes, self.prices.event)
+        if self.approvals is not None:
+            seen = self.approvals.seen
+            with_rejects = trial._replace(folds=[(train, test[seen[test]]) for train, test in folds])
+            trial = trial._replace(folds=[(train[seen[train]], test) for train, test in with_rejects.folds])
         self.prices.training = partial(trial.training, self.censored, self.units)
         answers = _blanket_policies(self.prices, len(trial.rows), self.random_state)
         seconds = dict.fromkeys(answers, 0.0)
@@ -118,14 +156,18 @@ class Contest(NamedTuple):
             if self.times is not None and target is None and _learns_hazards(entry.model, self.classes):
                 keywords["sample_weight"] = self.limits.weight
                 target = self.times.followed
+            own = trial
+            if self.approvals is not None and _gate_in(entry.model) is not None and not View(entry.model).is_frozen:
+                own, target = with_rejects, self.approvals.y
+                keywords |= self.approvals.keywords
             question = partial(ask, entry)
-            answers[entry.name], seconds[entry.name] = trial.run(entry.name, entry.model, keywords, question, target)
+            answers[entry.name], seconds[entry.name] = own.run(entry.name, entry.model, keywords, question, target)
         return answers, seconds
 
     def money(self, rows: Array, chosen: dict[Any, Array], seconds: dict[Any, float]) -> pd.DataFrame:
         """The profit and savings of each set of `chosen` positions. The blanket policies come first among them."""
         prices = self.prices
-        per_row = take_rows({**prices.parameters, "sample_weight": self.censored}, rows)
+        per_row = take_rows({**prices.parameters, "sample_weight": self.judged(self.censored)}, rows)
         baseline = None
         if self.limits.apply_to_any:
             blanket = list(chosen)[: len(prices.actions)]
@@ -196,6 +238,7 @@ def read_contest(
     random_state: Any,
     sample_weight: Any,
     pos_label: Any,
+    propensity: Any = None,
 ) -> Contest:
     """Read the arguments that `compare` and `backtest` share. The `caller` is one of the two."""
     models = by_name(models)
@@ -204,16 +247,24 @@ def read_contest(
         check_no_clash(priced, caller)
     check_number(confidence, "confidence", "(0, 1)")
     X = from_records(X)
+    recorded = y if as_follow_up(y) is None else as_follow_up(y)
+    gates = [gate for gate in map(_gate_in, models.values()) if gate is not None and caller is compare]
+    if propensity is not None and not gates:
+        raise ValueError("propensity would be ignored, because none of the models is a WithinOverlap. Leave it out.")
+    seen = was_observed(y) if gates else np.ones(n_rows(X), dtype=bool)
+    cases = as_weights(sample_weight, len(seen))
+    if not seen.all():
+        y = _with_stand_ins(y, seen)
+        sample_weight = seen * (1.0 if cases is None else cases)
     spelling = (0, 1) if as_follow_up(y) is None else outcome_labels({"loss": loss, "pos_label": pos_label})
-    labels, censored = settle(y, sample_weight, spelling)
+    labels, censored = settle(y, sample_weight, spelling, table_beside(X, y))
     times = read_times(y, sample_weight)
-    warn_of_young_segments(X, y)
     y, classes, event = _read_labels(labels, n_rows(X), loss, pos_label, models.values())
     weight = as_weights(sample_weight, len(y))
     censored = as_weights(censored, len(y))
 
     prices = Prices(loss, amounts_from(X, costs), y, classes, event)
-    check_known_beforehand(loss, prices.known() | dict.fromkeys(prices.late, 1.0), y)
+    check_known_beforehand(loss, prices.known(seen) | dict.fromkeys(prices.late, 1.0), y[seen])
     X = _without_late_amounts(X, prices)
     bounds = read_limits(X, prices.actions, weight, **limits)
     if bounds.top_k is not None or bounds.spend[:, 1].any():
@@ -221,7 +272,8 @@ def read_contest(
 
     units = independent_units(X, classes.searchsorted(y), labels_from(X, groups, "groups"))
     stays = not all(map(reads_its_table, models.values()))
-    find_identifiers(X, units, np.eye(len(classes))[classes.searchsorted(y)], stays)  # refuses one that gives y away
+    if seen.all():  # stand-ins would blur the evidence, and the models still check their own rows
+        find_identifiers(X, units, np.eye(len(classes))[classes.searchsorted(y)], stays)  # refuses a leak
 
     taken = models.keys() & {*_blanket_policies(prices, 1, 0), REFERENCE}
     if taken:
@@ -229,7 +281,13 @@ def read_contest(
     sensitive_feature = labels_from(X, sensitive_feature, "sensitive_feature")
     entries = [enter(name, model, prices, sensitive_feature) for name, model in models.items()]
     entries.append(enter(REFERENCE, _reference(reference, prices, random_state), prices, None, gives_risks=True))
-    return Contest(entries, X, classes, prices, bounds, units, censored, times, confidence, random_state)
+    approvals = None
+    if propensity is not None or not seen.all():
+        propensity = amounts_from(X, propensity)
+        stands_for = np.zeros(len(y))
+        stands_for[seen] = gates[0]._stands_for(X, seen, propensity, cases, units)
+        approvals = Approvals(seen, stands_for, recorded, {"sample_weight": cases, "propensity": propensity})
+    return Contest(entries, X, classes, prices, bounds, units, censored, times, confidence, random_state, approvals)
 
 
 # %% ../../../nbs/17_models/08_tools/02_comparison.ipynb #efb324d2
@@ -250,6 +308,7 @@ def compare(
     capacity: Mapping[Any, Any] | None = None,
     by: ArrayLike | str | None = None,
     sensitive_feature: ArrayLike | str | None = None,
+    propensity: ArrayLike | str | None = None,
     confidence: float = 0.95,
     random_state: int | None = 0,
     sample_weight: ArrayLike | None = None,
@@ -269,7 +328,9 @@ def compare(
         A `TreePolicy` or `LinearPolicy` learns the realised gains.
     %(X)s
     y : array-like of shape (n_samples,)
-        What happened to each row: one of two labels, or an outcome of the cost table.
+        What happened to each row: one of two labels, an outcome of the cost table, or a `follow_up`. If a
+        `WithinOverlap` is among the models, it may be missing for those who were turned down. The other models then
+        train on the rest, and each of those rows is judged with the weight of one over its chance of approval.
     cv : int, splitter or list of splits, default=5
         A number of shuffled, stratified folds, or any splitter. Groups, and copies of a row, stay together,
         except in splits that you list.
@@ -291,6 +352,8 @@ def compare(
         Each row's day or branch. The limits then hold within each, and may be dicts with a number for each.
     sensitive_feature : array-like of shape (n_samples,), default=None
         For the bias-mitigation classifiers and samplers among the models.
+    propensity : array-like of shape (n_samples,), default=None
+        The logged chances of approval, if a `WithinOverlap` is among the models.
     %(confidence)s
     random_state : int or None, default=0
         Seeds the folds, the intervals and the baselines.
@@ -332,6 +395,7 @@ def compare(
         random_state=random_state,
         sample_weight=sample_weight,
         pos_label=pos_label,
+        propensity=propensity,
     )
     labels = contest.prices.y
     event = contest.prices.event
@@ -339,10 +403,14 @@ def compare(
     if np.isscalar(cv):
         check_number(cv, "cv", f"[2, {len(labels)}]", integer=True)
     units = None if groups is None else contest.units
-    folds = make_folds(cv, contest.X, strata, groups=units, weight=contest.limits.weight, random_state=random_state)
+    approvals = contest.approvals
+    weight = contest.limits.weight if approvals is None else approvals.keywords["sample_weight"]
+    folds = make_folds(cv, contest.X, strata, groups=units, weight=weight, random_state=random_state)
 
     preferences, seconds = contest.run(folds, contest.ask)
     rows = np.concatenate([test for _, test in folds])
-    chosen = {name: contest.limits.choose(each, rows) for name, each in preferences.items()}
+    rows = rows if approvals is None else rows[approvals.seen[rows]]
+    limits = contest.limits._replace(weight=contest.judged(contest.limits.weight))
+    chosen = {name: limits.choose(each, rows) for name, each in preferences.items()}
     table = contest.money(rows, chosen, seconds)
     return table.sort_values("profit", ascending=False, kind="stable")

@@ -5,6 +5,7 @@
 # %% ../../../nbs/17_models/08_tools/04_distillation.ipynb #86246a1d
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ...estimators.copies import fresh_copy
 from ...estimators.view import View
 from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.pricing import Pricing, as_metric
+from ..core.amounts import LearnsAmounts
 from ..core.classifier import CostClassifier, for_classifier
 from ..core.consumer import CostConsumer
 from .trials import same_gains
@@ -97,13 +99,25 @@ def _fit_transformers(student: View, X: Any, decisions: Array) -> Any:
     return X
 
 
+def _inherit_amounts(student: View, teacher: View) -> None:
+    """Let a student that decides by costs use its teacher's model of late amounts, if both read the same table."""
+    heir, source = student.step, teacher.step
+    both_learn = isinstance(heir, LearnsAmounts) and isinstance(source, LearnsAmounts)
+    if not both_learn or student.earlier_steps or teacher.earlier_steps:
+        return
+    if heir._outcome_labels() == source._outcome_labels():
+        heir.amounts_ = deepcopy(source.amounts_)
+        heir.late_params_ = list(source.late_params_)
+
+
 def _decisions(student: Any, X: Any, gains: Gains) -> Array:
     """The student's decisions. One that has learned risks decides at the teacher's prices."""
     view = View(student)
     if not getattr(view.step, "learns_from_risks", False):
         return student.predict(X)
     names = view.step.loss_.parameter_names
-    return view.ask("predict", X, **{name: value for name, value in gains.parameters.items() if name in names})
+    costs = {name: value for name, value in gains.parameters.items() if name in names}
+    return view.ask("predict", X, **view.step._for_predict(costs))
 
 
 def _check_can_learn(student: Any) -> None:
@@ -192,6 +206,8 @@ def distil(
         _check_costs_agree(view.step, gains, costs)
     features = _fit_transformers(view, X, best_actions(gains.values))
     view.step._fit_gains(features, gains, weight, groups)
+    if loss is None and gains.amounts is not None:
+        _inherit_amounts(view, View(teacher))
     view.step.gain_kept_ = share_kept(gains, _decisions(model, X, gains), weight)
     return model
 

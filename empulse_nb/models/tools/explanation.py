@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import logit
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 from ...estimators.contributions import additive_terms
 from ...estimators.view import View, comes_from
 from ..core.amounts import LearnsAmounts
-from ..core.wrapper import sorted_columns
+from ..core.wrapper import TrainingWrapper, sorted_columns
 from ...plumbing.arrays import Array, blocks
 from ...plumbing.checks import check_number
 from ...plumbing.docstrings import shared_docs
@@ -279,6 +281,25 @@ def _check_same_columns(X: Any, background: Any) -> None:
         raise ValueError("background has other columns than X. Pass the same columns, in the same order.")
 
 
+# %% ../../../nbs/17_models/08_tools/05_explanation.ipynb #4a33948a
+def _gates(model: Any) -> list[tuple[Any, list[Any]]]:
+    """The gates that overrule some rows, innermost first, each with the steps that lead to its model of approval."""
+    view = View(model)
+    found = []
+    if isinstance(view.step, TrainingWrapper):
+        before = [*view.earlier_steps, FunctionTransformer(view.step._new_rows)]
+        found = [(gate, before + steps) for gate, steps in _gates(view.step.estimator_)]
+    for gate, steps in view.gates:
+        if gate.overlap_model_ is not None:
+            found.append((gate, [*steps, FunctionTransformer(gate._known)] if gate._late_columns() else steps))
+    return found
+
+
+def _adding_up_to(totals: Array, parts: Array) -> Array:
+    size = np.abs(parts) + 1e-300
+    return parts + size / size.sum(axis=1, keepdims=True) * (totals - parts.sum(axis=1))[:, None]
+
+
 # %% ../../../nbs/17_models/08_tools/05_explanation.ipynb #206540f2
 @shared_docs()
 def explain(model: Any, X: Any, *, background: Any, target: Any = None, against: Any = None) -> pd.DataFrame:
@@ -339,13 +360,15 @@ def explain(model: Any, X: Any, *, background: Any, target: Any = None, against:
     if stakes is not None:
         more, typical = _contributions(stakes, partial(_log_stakes, stakes), X, background, direction)
         values, constant = values + more, constant + typical
-    for gate, steps in View(model).gates:
-        if gate.overlap_model_ is not None:  # outside the overlap, the reason for a decision is being outside
-            seen = make_pipeline(*steps, gate.overlap_model_)
-            outside = seen.predict_proba(X)[:, 1] < gate.min_overlap
+    for gate, steps in _gates(model):  # outside the overlap, the reason for a decision is being outside
+        seen = make_pipeline(*steps, gate.overlap_model_)
+        depth = logit(gate.min_overlap) - logit(seen.predict_proba(X)[:, 1].clip(1e-15, 1 - 1e-15))
+        outside = depth > 0
+        if outside.any():
             labels = _labels_of(step)
-            favoured = gate.otherwise not in labels or direction[labels.index(gate.otherwise)] > 0
-            values[outside] = explain(seen, X, background=background).to_numpy()[outside] * (-1 if favoured else 1)
+            sign = 1 if gate.otherwise not in labels or direction[labels.index(gate.otherwise)] > 0 else -1
+            reasons = -sign * explain(seen, X, background=background).to_numpy()[outside]
+            values[outside] = _adding_up_to(sign * depth[outside] - constant, reasons)
     frame = pd.DataFrame(values, index=index_of(X), columns=column_names(X), copy=False)
     frame.attrs["constant"] = constant
     return frame

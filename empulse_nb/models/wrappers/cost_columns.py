@@ -23,11 +23,11 @@ from ...inference.expected_gains import Gains, expected_gains
 from ...metrics.pricing import Pricing, check_known_beforehand, read_loss
 from ..core.amounts import LearnsAmounts
 from ..core.consumer import CostConsumer, atomic, given
-from ..core.wrapper import TrainingWrapper, fit_clone, takes_costs
+from ..core.wrapper import TrainingWrapper, cut_keywords, fit_clone, takes_costs
 from ...plumbing.arrays import Array, Parameters
 from ...plumbing.docstrings import shared_docs
-from ...plumbing.sklearn_private import AddsRequests, own_requests
-from ...rows.censoring import settle
+from ...plumbing.sklearn_private import AddsRequests, copy_requests
+from ...rows.censoring import settle, was_observed
 from empulse_nb.rows.frames import (
     amounts_from,
     column_names,
@@ -38,6 +38,7 @@ from empulse_nb.rows.frames import (
     lined_up,
     lined_up_with_times,
     read_column,
+    select_rows,
 )
 from ...rows.values import as_vector
 from ...tables.table_form import Inputs
@@ -204,7 +205,9 @@ class WithCostColumns(TrainingWrapper):
 
     def _ask(self, method: str, X: Any, **params: Any) -> Any:
         rows = self._new_rows(X)
-        answer = View(self.estimator_).ask(method, rows, **params)
+        view = View(self.estimator_)
+        ask = view.ask_gate if method in ("score", "expected_gain") else view.ask
+        answer = ask(method, rows, **params)
         takes_index = isinstance(answer, pd.DataFrame) and index_of(X) is not None
         return answer.set_axis(X.index) if takes_index else answer
 
@@ -256,6 +259,10 @@ class WithCostColumns(TrainingWrapper):
         return self
 
     def _refuse_leak(self, costs: Parameters, y: Any) -> None:
+        if View(self.estimator).gates:  # which take rows without an outcome
+            seen = was_observed(y)
+            costs = cut_keywords(costs, np.flatnonzero(seen), len(seen))
+            y = select_rows(y, np.flatnonzero(seen))
         try:
             check_known_beforehand(self._metric(), costs, np.asarray(settle(y)[0]))
         except ValueError as error:
@@ -387,12 +394,12 @@ class WithCostColumns(TrainingWrapper):
     def _add_requests(self, request: Any) -> None:
         """Ask a search for whatever the estimator asks for."""
         super()._add_requests(request)
-        step = View(self.estimator).step
-        for method in self.cost_methods if isinstance(step, AddsRequests) else ():
-            own = getattr(request, method)
-            for name, alias in getattr(own_requests(step), method).requests.items():
-                if own.requests.get(name) is None:
-                    own.add_request(param=name, alias=alias)
+        copy_requests(self._outermost_step(), request, self.cost_methods)
+
+    def _outermost_step(self) -> Any:
+        """The deciding step, or the gate around it."""
+        view = View(self.estimator)
+        return view.gates[-1][0] if view.gates else view.step
 
     def _inputs_form(self, inputs: Inputs) -> Inputs:
         self._new_rows(inputs.frame.set_axis(inputs.labels, axis=1)[:1])  # refuses other columns
@@ -407,7 +414,7 @@ class WithCostColumns(TrainingWrapper):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        inner = get_tags(View(self.estimator).step)
+        inner = get_tags(self._outermost_step())
         tags.estimator_type = inner.estimator_type
         tags.classifier_tags = inner.classifier_tags
         return tags
