@@ -878,6 +878,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                         'empulse_nb/deploy/export.py'),
                                           'empulse_nb.deploy.export._check_installed': ( '23_deploy/export.html#_check_installed',
                                                                                          'empulse_nb/deploy/export.py'),
+                                          'empulse_nb.deploy.export._first_reader': ( '23_deploy/export.html#_first_reader',
+                                                                                      'empulse_nb/deploy/export.py'),
                                           'empulse_nb.deploy.export._flat': ('23_deploy/export.html#_flat', 'empulse_nb/deploy/export.py'),
                                           'empulse_nb.deploy.export._kept_columns': ( '23_deploy/export.html#_kept_columns',
                                                                                       'empulse_nb/deploy/export.py'),

@@ -64,11 +64,17 @@ def trace(model: Any, X: Any) -> Export:
 
 
 # %% ../../nbs/23_deploy/03_export.ipynb #d51d7312
+def _first_reader(model: Any) -> Any:
+    """What knows the raw columns. Those of a student of `distil` may be encoded ones."""
+    encoder = getattr(model, "encoder_", None)
+    return model if encoder is None else encoder
+
+
 def _check_examples(model: Any, inputs: Inputs) -> None:
     """Refuse example rows that are not laid out as the training table was."""
     if inputs.frame.empty or len(set(inputs.names)) < len(inputs.names):
         raise ValueError("X is empty or repeats a column's name. Pass rows like those of training.")
-    step = View(model).step
+    step = _first_reader(View(model).step)
     if getattr(step, "outermost", False):  # its columns of money may be absent
         return
     known = [str(name) for name in getattr(step, "feature_names_in_", inputs.names)]
@@ -79,7 +85,7 @@ def _check_examples(model: Any, inputs: Inputs) -> None:
 
 def features_of(model: Any, X: Any, named: Collection[str]) -> Any:
     """X without those of the `named` columns that the model was not trained on."""
-    known = getattr(model, "feature_names_in_", None)
+    known = getattr(_first_reader(model), "feature_names_in_", None)
     extra = set() if known is None else set(named).intersection(column_names(X) or ()).difference(known)
     return without_columns(X, extra) if extra else X
 
@@ -142,6 +148,10 @@ def check_export(model: Any, X: Any, export: Export, result: pd.DataFrame) -> No
 
 # %% ../../nbs/23_deploy/03_export.ipynb #54877985
 MOST_SQL = 1_000_000  # characters
+_SMALLER_OVERLAP = (
+    " WithinOverlap holds a second model: also give it "
+    "overlap_model=AutoRiskClassifier(candidates=['logit', 'shallow booster'], cv=2)."
+)
 
 
 def _table_name(table: Any) -> list[str]:
@@ -226,7 +236,8 @@ def to_sql(model: Any, X: Any, *, table: str | Sequence[str], dialect: str, keep
     labels = export.form.labels
     query = SqlWriter(rows, dialect).query(_apart_from(export.outputs, keep), labels, table, keep)
     if len(query) > MOST_SQL:
-        raise cannot_export(f"A query of {len(query):,} characters, where the limit is {MOST_SQL:,},", SMALLER)
+        way_out = SMALLER + _SMALLER_OVERLAP if "in_overlap" in export.outputs else SMALLER
+        raise cannot_export(f"A query of {len(query):,} characters, where the limit is {MOST_SQL:,},", way_out)
 
     (key,) = _apart_from({"row": None}, export.inputs.names)  # no engine promises an order
     trial = SqlWriter(rows, engine).query(_apart_from(export.outputs, [key]), labels, ["examples"], [key])

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -104,8 +104,10 @@ _TIE_BREAK = 1e-100
 _LEAST_CHANCE = 0.05  # so that no row stands for more than twenty on a model's word
 
 
-def _approval_model(X: Any, approved: Array, weight: Array | None, groups: Array | None) -> AutoRiskClassifier:
-    model = AutoRiskClassifier(candidates=["logit", "shallow booster", "deep booster"])
+def _approval_model(
+    X: Any, approved: Array, weight: Array | None, groups: Array | None, given: Any = None
+) -> AutoRiskClassifier:
+    model = AutoRiskClassifier(candidates=["logit", "shallow booster"]) if given is None else clone(given)
     return model.fit(X, approved, sample_weight=weight, groups=groups)
 
 
@@ -127,6 +129,9 @@ class WithinOverlap(AddsRequests, Stored, BaseEstimator):
         The decision outside the overlap, as `predict` gives it. To refuse a loan, that is the label of a default.
     min_overlap : float, default=0.05
         A row is outside the overlap if the outcomes of rows like it had a smaller chance of being seen.
+    overlap_model : AutoRiskClassifier, default=None
+        The model that learns that chance. None has the candidates "logit" and "shallow booster". With `cv=2` it is
+        under half as long in SQL, and a little less exact; "deep booster" can follow a more intricate old policy.
 
     Attributes
     ----------
@@ -157,10 +162,11 @@ class WithinOverlap(AddsRequests, Stored, BaseEstimator):
     set_predict_request = RequestSetter("predict", _routable)
     set_score_request = RequestSetter("score", _routable)
 
-    def __init__(self, estimator: Any, *, otherwise: Any, min_overlap: float = 0.05) -> None:
+    def __init__(self, estimator: Any, *, otherwise: Any, min_overlap: float = 0.05, overlap_model: Any = None) -> None:
         self.estimator = estimator
         self.otherwise = otherwise
         self.min_overlap = min_overlap
+        self.overlap_model = overlap_model
 
     @atomic
     @lined_up_with_times
@@ -198,6 +204,8 @@ class WithinOverlap(AddsRequests, Stored, BaseEstimator):
             The fitted model.
         """
         check_number(self.min_overlap, "min_overlap", "[0, 1)")
+        if not isinstance(self.overlap_model, AutoRiskClassifier | None):
+            raise TypeError(f"overlap_model is a {type(self.overlap_model).__name__}. Pass an AutoRiskClassifier.")
         X = check_columns(self, from_records(X), reset=True)
         n = n_rows(X)
         seen, labels = _seen_labels(y, n)
@@ -220,7 +228,9 @@ class WithinOverlap(AddsRequests, Stored, BaseEstimator):
             )
 
         covered = seen if chance is None else seen | (chance >= self.min_overlap - 1e-12)
-        self.overlap_model_ = None if covered.all() else _approval_model(self._known(X), covered, weight, groups)
+        self.overlap_model_ = None
+        if not covered.all():
+            self.overlap_model_ = _approval_model(self._known(X), covered, weight, groups, self.overlap_model)
         with allow_drift():
             self.outside_share_ = float(np.average(~self.in_overlap(X), weights=weight))
             self.n_seen_ = effective_sample_size(1 / self._chances(accepts, None if chance is None else chance[rows]))

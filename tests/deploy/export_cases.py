@@ -129,6 +129,18 @@ def late_labels():
     return records.follow_up(np.where(time <= watched, time, np.nan), watched, horizon=12)
 
 
+def card_on_records():
+    """A lender's model, with late labels, a learned loss, and no outcome for those who were turned down."""
+    rng = np.random.default_rng(0)
+    watched = np.where(X["rate"] < 0.6, rng.uniform(1, 20, len(Z)), np.nan)
+    time = rng.exponential(12 * np.exp(-Z / 2))
+    y = records.follow_up(np.where(time <= watched, time, np.nan), watched, horizon=12)
+    loss = (X["amount"] * rng.lognormal(-1, 0.5, len(Z))).where(time <= np.minimum(watched, 12))
+    card = models.ScorecardClassifier(fp_cost=40)
+    model = records.WithinOverlap(card, otherwise=1, overlap_model=risks(), min_overlap=0.2)
+    return model.fit(X, y, fn_cost=loss)
+
+
 GAINS = pd.DataFrame({"wait": 0.0, "call": Z, "sell": 2 * Z - 2})
 CASES = {
     "logit": lambda: models.CSLogitClassifier(**COSTS, pos_label="bad").fit(FILLED, TEXT),
@@ -153,6 +165,7 @@ CASES = {
     "overlap": lambda: records.WithinOverlap(
         with_amount(auto("logit", loss=loan_costs())), otherwise=1, min_overlap=0.2
     ).fit(X, np.where(X["rate"] < 0.6, Y, np.nan), fee=9),
+    "card within overlap": card_on_records,
     "platt": lambda: models.CSThresholdClassifier(boosted("xgboost"), base_rate=0.2).fit(X, Y),
     "isotonic": lambda: models.CSThresholdClassifier(
         FrozenEstimator(fitted("forest")), calibrator="isotonic", **COSTS

@@ -22,7 +22,7 @@ from empulse_nb.deploy.sql import run_query
 ENGINES = ["duckdb", "sqlite", "onnx"]
 # Large queries are slow to plan, and add no operation that the small ones lack. `postgres.py` runs them all.
 ONLY = dict.fromkeys(["network", "auto forest", "uplift of amounts", "hazards", "amounts", "overlap"], ("onnx",))
-ONLY |= dict.fromkeys(["uplift", "capped amounts", "risks", "auto"], ("sqlite", "onnx"))
+ONLY |= dict.fromkeys(["uplift", "capped amounts", "risks", "auto", "card within overlap"], ("sqlite", "onnx"))
 
 
 def score(model, training, rows, engine):
@@ -138,6 +138,8 @@ def test_bad_input_is_refused(monkeypatch):
     monkeypatch.setattr(export, "MOST_SQL", 10_000)
     with pytest.raises(ValueError, match=r"limit is 10,000.*to_onnx"):
         to_sql(model, X, table="t", dialect="postgres")
+    with pytest.raises(ValueError, match="overlap_model="):
+        to_sql(fitted("card within overlap"), X, table="t", dialect="postgres")
 
 
 @pytest.mark.parametrize("method", ["predict", "predict_risk"])
@@ -178,3 +180,10 @@ def test_the_examples_may_hold_the_kept_columns():
     options = {"table": "t", "dialect": "sqlite", "keep": ["id", "rate"]}
     with_key = X.assign(id=np.arange(len(X)))
     assert to_sql(fitted("scorecard"), with_key, **options) == to_sql(fitted("scorecard"), X, **options)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_linear_student_reads_the_raw_table(engine):
+    student = models.distil(fitted("auto"), X, models.CSLogitClassifier())
+    assert_same(student, awkward(X.columns), score(student, X, awkward(X.columns), engine))
+    assert list(export.features_of(student, X.assign(id=1), ["id", "branch"])) == list(X)

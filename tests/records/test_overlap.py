@@ -123,3 +123,13 @@ def test_polars_and_truth_values():
     refused = model.predict(table)
     assert refused.dtype == bool and refused[~model.in_overlap(table)].all()
     assert model.predict(BOOK.data[:3].to_dict("records")).tolist() == refused[:3].tolist()
+
+
+def test_the_overlap_model_can_be_chosen():
+    loans = make_loans(600)
+    y = loans.target.where(loans.approved)
+    given = AutoRiskClassifier(candidates=["logit"], cv=2)
+    model = WithinOverlap(given, otherwise=1, overlap_model=given).fit(loans.data, y)
+    assert model.overlap_model_.weights_.index.tolist() == ["logit"] and not hasattr(given, "classes_")
+    with pytest.raises(TypeError, match="overlap_model is a str"):
+        model.set_params(overlap_model="logit").fit(loans.data, y)
