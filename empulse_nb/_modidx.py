@@ -3512,6 +3512,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                                                  'empulse_nb/models/tools/backtesting.py'),
                                                      'empulse_nb.models.tools.backtesting._decide': ( '17_models/08_tools/backtesting.html#_decide',
                                                                                                       'empulse_nb/models/tools/backtesting.py'),
+                                                     'empulse_nb.models.tools.backtesting._money': ( '17_models/08_tools/backtesting.html#_money',
+                                                                                                     'empulse_nb/models/tools/backtesting.py'),
                                                      'empulse_nb.models.tools.backtesting._order_of_time': ( '17_models/08_tools/backtesting.html#_order_of_time',
                                                                                                              'empulse_nb/models/tools/backtesting.py'),
                                                      'empulse_nb.models.tools.backtesting._preferences_and_gains': ( '17_models/08_tools/backtesting.html#_preferences_and_gains',

@@ -81,6 +81,8 @@ def _states_offset(value: Any) -> bool:
 
 def _parsed(column: Array, name: str) -> pd.DatetimeIndex:
     kind = pd.api.types.infer_dtype(column)
+    if kind == "period":
+        return pd.PeriodIndex(column).to_timestamp()
     if kind not in ("string", "date", "datetime", "datetime64", "empty") and not pd.isna(column).all():
         raise ValueError(f"{name} holds {kind} values, not times. Convert it with pd.to_datetime, giving its unit.")
     if kind == "string":

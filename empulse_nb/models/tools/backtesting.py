@@ -177,6 +177,18 @@ def _decide(
 
 
 # %% ../../../nbs/17_models/08_tools/03_backtesting.ipynb #d7032b80
+def _money(
+    contest: Contest, rows: Array, chosen: dict[Any, Array], seconds: dict[Any, float], groups: Array
+) -> pd.DataFrame:
+    """The table of one period. A single row or group has its money counted, but gets no interval."""
+    if np.ptp(groups) > 0:
+        return contest.money(rows, chosen, seconds, groups)
+    twice = {name: np.tile(positions, 2) for name, positions in chosen.items()}  # which leaves every mean as it is
+    table = contest.money(np.tile(rows, 2), twice, seconds, groups=np.arange(2).repeat(len(rows)))
+    table[table.filter(regex="_(low|high)$").columns] = np.nan
+    return table
+
+
 def _tables(
     contest: Contest, followed: FollowUp | None, times: Any, known: Any, every: str, pace: str | None
 ) -> dict[pd.Timestamp, pd.DataFrame]:
@@ -196,12 +208,12 @@ def _tables(
             None if followed is None else _wound_back(followed, np.asarray(start - times) / np.timedelta64(1, "D"))
         )
         learning = _settled_among(contest, by_then, train)
-        judging = _settled_among(contest._replace(units=units), followed, test)
-        if learning is None or judging is None or not _can_train(learning, train):
+        judging = _settled_among(contest, followed, test)
+        if learning is None or judging is None or known[test].isna().all() or not _can_train(learning, train):
             continue
         chosen, expected, seconds = _decide(learning, train, earlier, test, pacing)
         totals = [_totals(judging, test, chosen[name], expected[name]) for name in chosen]
-        table = judging.money(test, chosen, seconds)
+        table = _money(judging, test, chosen, seconds, units[test])
         tables[start] = table.join(pd.DataFrame(totals, table.index))
     if not tables:
         raise ValueError(
@@ -281,7 +293,7 @@ def backtest(
     DataFrame
         By `period` and `model`: the columns of `compare`, and the total gain over the first action that was
         `earned`, beside its `forecast` (NaN for a model without risks). Periods without rows are left out, as are
-        those before every label has been seen five times, and those in which few rows of a `follow_up` are mature.
+        those before every label has been seen five times, and those whose own labels are still to come.
 
     Examples
     --------

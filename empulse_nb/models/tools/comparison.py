@@ -164,7 +164,7 @@ class Contest(NamedTuple):
             answers[entry.name], seconds[entry.name] = own.run(entry.name, entry.model, keywords, question, target)
         return answers, seconds
 
-    def money(self, rows: Array, chosen: dict[Any, Array], seconds: dict[Any, float]) -> pd.DataFrame:
+    def money(self, rows: Array, chosen: dict[Any, Array], seconds: dict[Any, float], groups: Array) -> pd.DataFrame:
         """The profit and savings of each set of `chosen` positions. The blanket policies come first among them."""
         prices = self.prices
         per_row = take_rows({**prices.parameters, "sample_weight": self.judged(self.censored)}, rows)
@@ -179,7 +179,7 @@ class Contest(NamedTuple):
             loss=prices.loss,
             pos_label=prices.event,
             baseline=baseline,
-            groups=rows if self.units is None else self.units[rows],
+            groups=groups,
             confidence=self.confidence,
             random_state=self.random_state,
             **per_row,
@@ -412,5 +412,5 @@ def compare(
     rows = rows if approvals is None else rows[approvals.seen[rows]]
     limits = contest.limits._replace(weight=contest.judged(contest.limits.weight))
     chosen = {name: limits.choose(each, rows) for name, each in preferences.items()}
-    table = contest.money(rows, chosen, seconds)
+    table = contest.money(rows, chosen, seconds, rows if contest.units is None else contest.units[rows])
     return table.sort_values("profit", ascending=False, kind="stable")

@@ -100,6 +100,18 @@ def test_a_sparse_table_and_an_empty_week():
     assert table.index.unique("period").tolist() == [LAST]
 
 
+def test_a_period_of_one_row_has_money_and_no_interval():
+    n = np.count_nonzero(~NEW) + 1
+    row = run({}, X[:n], Y[:n], time=TIME[:n]).loc[LAST, "everyone"]
+    assert row.earned == approx(REALISED[n - 1]) and row.profit == approx(-1) and np.isnan(row.profit_low)
+
+
+def test_a_period_with_no_labels_yet_is_left_out():
+    with pytest.warns(UserWarning, match="too few labels had arrived"):
+        table = run({}, known_at=TIME.where(~NEW))
+    assert table.index.unique("period").max() < LAST
+
+
 class Spy(ClassifierMixin, BaseEstimator):
     """Keeps the number of events that it was shown, and the share of the weight that they had."""
 
