@@ -180,7 +180,8 @@ class View:
     def cost_step(self) -> Any:
         """The step that gets the costs of a `fit`. A search that chooses its own costs is left to do so."""
         step = self.final_step
-        return View(step.estimator).cost_step if is_search(step) and not _tunes_costs(step) else step
+        hands_on = hasattr(type(step), "_overrule") or (is_search(step) and not _tunes_costs(step))
+        return View(step.estimator).cost_step if hands_on else step
 
     @property
     def wrapped_steps(self) -> list[Any]:

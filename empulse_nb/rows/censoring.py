@@ -300,7 +300,8 @@ def young_weights(followed: FollowUp, weight: Array, table: pd.DataFrame | None)
         return weights
     kept = np.flatnonzero(weight > 0)
     followed, weight = followed[kept], weight[kept]
-    levels = column_levels(table.iloc[kept])
+    quiet = np.isnan(followed.time)  # a column that varies only with events, such as their loss, came afterwards
+    levels = [codes for codes in column_levels(table.iloc[kept]) if quiet.any() and np.ptp(codes[quiet])]
     segment = young_segments(followed, levels)
     if not segment.any():
         return weights

@@ -237,6 +237,8 @@ def test_models_and_scores_on_weights_price_a_new_channel_too():
     earned = -np.where(model.predict(X), 1 - risk, 4 * risk).mean()
     assert model.score(X, y) == pytest.approx(earned, rel=0.03)
     assert metrics.expected_cost_loss.scorer(**COSTS)(model, X, y) == pytest.approx(model.score(X, y))
+    with_loss = X.assign(loss=np.where(y.event, risk, np.nan))  # which is on record only afterwards
+    assert settle(y, table=with_loss)[1] == pytest.approx(settle(y, table=X)[1])
     order = np.random.default_rng(0).permutation(len(X))
     assert model.score(X.iloc[order], y[order]) == pytest.approx(model.score(X, y))
     assert model.score(pl.DataFrame(X.to_dict("list")), y) == pytest.approx(model.score(X, y))

@@ -17,8 +17,10 @@ from empulse_nb.metrics import CostMatrix
 from empulse_nb.models import (
     AutoCSClassifier,
     AutoRiskClassifier,
+    CSTreeClassifier,
     ScorecardClassifier,
     WithCostColumns,
+    allow_drift,
     compare,
     distil,
     explain,
@@ -73,6 +75,9 @@ def test_cost_columns_and_the_gate_nest_either_way(plain, gate_is_inside):
     parts = explain(model, knocked_out, background=new[:20])
     assert (top_reasons(parts)["reason_1"] == "arrears").mean() > 0.5
     assert (parts.sum(axis=1) + parts.attrs["constant"] > 0).all()
+    costs = {"loss": NEW.cost_matrix, **COLUMNS}
+    board = compare([model], with_money(BOOK), BOOK.recorded_target, cv=2, **costs)
+    assert board["profit"][type(model).__name__] > board["profit"]["everyone"]
     assert "in_overlap" in [output.name for output in to_onnx(model, with_money(BOOK)[:200]).graph.output]
 
 
@@ -143,3 +148,15 @@ def test_amounts_are_learned_from_held_out_scores_of_text(is_policy):
     model.fit(X[:2000], y[:2000], claim=np.where(y, amount, np.nan)[:2000])
     expected = model.expected_amounts(X[2000:]).to_numpy().ravel()
     assert expected[y[2000:]].mean() == pytest.approx(amount[2000:][y[2000:]].mean(), rel=0.06)
+
+
+def test_a_student_does_not_lose_the_gate(plain):
+    X = with_money(BOOK).drop(columns="lgd")
+    known = {"cl": "amount", "fp_cost": "margin"}
+    with pytest.raises(ValueError, match="outside its overlap"):
+        distil(plain, X, CSTreeClassifier(), **known)
+    inside = plain.in_overlap(X)
+    with allow_drift():
+        student = distil(plain.estimator_, X[inside], CSTreeClassifier(max_depth=2), **known)
+    gated = WithinOverlap(FrozenEstimator(student), otherwise=1).fit(X, BOOK.recorded_target)
+    assert gated.predict(X)[~inside].all() and not gated.predict(X)[inside].all()

@@ -202,6 +202,12 @@ def distil(
     groups = read_groups(labels_from(X, groups, "groups"), n_rows(X))
     costs = amounts_from(X, costs)
     gains = _teachers_gains(teacher, X, view.step, loss, costs)
+    if gains.promised is not None and not gains.promised.all():
+        raise ValueError(
+            "teacher knows no gains outside its overlap, so a student would not learn to keep out of there. Distil the "
+            "model inside the WithinOverlap, on the rows that are in_overlap, and then fit "
+            "WithinOverlap(FrozenEstimator(student), otherwise=...) on all applicants."
+        )
     if isinstance(view.step, CostClassifier):
         _check_costs_agree(view.step, gains, costs)
     features = _fit_transformers(view, X, best_actions(gains.values))

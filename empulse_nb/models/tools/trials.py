@@ -225,6 +225,7 @@ def _reached(model: Any, prices: Prices) -> list[Any]:
 
 
 def _check_prices_arrive(name: Any, model: Any, prices: Prices) -> None:
+    model = fresh_copy(model)  # the parts that will be trained, not those of an earlier fit
     reached = _reached(model, prices)
     given = {**({} if prices.costs is None else prices.costs.keywords), **prices.parameters}
     for part in parts(model):
