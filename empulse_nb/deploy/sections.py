@@ -118,6 +118,7 @@ class Writer:
         self.names = _COST_WORDS | dict(names)
         self.min_rows = min_rows
         self.today: Array | None = None
+        self.is_gated = False  # whether a WithinOverlap overrules the model
         self.blocks: list[Block] = []
         self.summary: list[str] = []
         self.tables: dict[str, pd.DataFrame] = {}
@@ -337,16 +338,19 @@ class Writer:
 
     def _outside_overlap(self) -> None:
         review = self.review
-        view = View(review.model)
+        view, X = View(review.model), review.X
+        if not view.gates and getattr(self.step, "outermost", False):  # the gate may be inside a WithCostColumns
+            view, X = View(self.step.estimator_), self.step._new_rows(view.table(X))
         for gate, _ in view.gates[-1:]:
             other = np.full(len(review.plan), next(each for each in review.actions if each != gate.otherwise))
-            share = np.average(view.overruled(review.X, other) != other, weights=review.cases)
+            share = np.average(view.overruled(X, other) != other, weights=review.cases)
             action = self.actions[review.actions.index(gate.otherwise)]
             self.summary.append(
                 f"Of the cases, {percent(share)} are unlike any whose outcome was on record. They get “{action}” "
                 "whatever the model says, and no gain is forecast for them."
             )
             self.add("p", self.summary[-1])
+            self.is_gated = True
 
     def _reasons(self) -> None:
         if not findings.can_explain(self.review):
@@ -493,7 +497,7 @@ class Writer:
         has_new_costs = self.review.loss is not None or bool(self.review.call)
         if scorecard is self.step and scorecard.cutoff_ is not None and not has_new_costs:
             text += f" A case with fewer than {scorecard.cutoff_:.1f} points gets “{self.actions[1]}”."
-        if View(self.review.model).gates:
+        if self.is_gated:
             text += " The card does not decide the cases that are unlike any on record."
         self.add("h2", "The scorecard")
         self.add("p", text)

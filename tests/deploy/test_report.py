@@ -193,3 +193,7 @@ def test_the_page_says_who_is_outside_the_overlap():
     model.fit(X, np.where(X.debt < 1, BAD, np.nan))
     share = 1 - model.in_overlap(X).mean()
     assert f"Of the cases, {share:.0%} are unlike any" in repr(report(model, X)) and share > 0.1
+    inner = records.WithinOverlap(models.ScorecardClassifier(fp_cost=1), otherwise=1)
+    wrapped = models.WithCostColumns(inner, {"fn_cost": "loan"}).fit(X, np.where(X.debt < 1, BAD, np.nan))
+    page = report(wrapped, X)
+    assert f"Of the cases, {share:.0%} are unlike any" in repr(page) and "The card does not decide" in page.html

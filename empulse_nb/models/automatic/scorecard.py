@@ -26,6 +26,7 @@ from .card_fitting import Rows, fit_card, matching_base
 from empulse_nb.models.automatic.risk_model import (
     AUTO_DOCS,
     AutoRiskClassifier,
+    HeldOut,
     evidence_weights,
     find_event,
     read_monotonic,
@@ -84,7 +85,7 @@ class CardRisks(AutoRiskClassifier):
     @atomic
     def _fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, every_row: bool = False, times: Any = None
-    ) -> Any:
+    ) -> HeldOut:
         X = self._check_columns(X, reset=True)
         y, classes, weight = read_classes_to_fit(y, len(X), sample_weight)
         if len(classes) > 2:
@@ -93,6 +94,7 @@ class CardRisks(AutoRiskClassifier):
         if event is None:
             raise UnnamedEventError(f"A scorecard needs to know which of {classes.tolist()} is bad. Pass pos_label.")
         self._fit_risks(X, 1.0 * (classes[y] == event), classes, event, weight, groups, times)
+        return HeldOut(np.zeros(0, dtype=np.intp), {}, None)  # a card holds out no rows
 
     def _fit_risks(
         self, X: Any, target: Array, classes: Array, event: Any, weight: Any, groups: Any, times: Any = None
