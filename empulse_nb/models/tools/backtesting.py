@@ -220,7 +220,7 @@ def _tables(
             "No period begins with five known rows of each label, and is old enough to be judged. Check known_at, "
             "shorten every, or add older rows."
         )
-    if len(tables) < len(starts) - 1:
+    if len(tables) < sum(start >= min(tables) for start in starts):  # waiting for the first labels is no surprise
         warn(
             f"The backtest holds {len(tables)} of {len(starts)} periods, from {min(tables)} to {max(tables)}, because "
             "too few labels had arrived for the others."
