@@ -15,6 +15,7 @@ from empulse_nb.metrics import cost_loss
 from empulse_nb.models import AutoCSClassifier, allow_drift
 from empulse_nb.records import follow_up
 from empulse_nb.rows.censoring import settle
+from empulse_nb.rows.frames import table_beside
 
 HORIZON = 12
 SEEDS = 2
@@ -158,13 +159,16 @@ def coverage(n_books: int = 100) -> pd.DataFrame:
         for seed in range(n_books):
             book = generated(seed, n=5000, **options)
             refused = book.risk > book.truth.mean()
-            low, high = decision_intervals(book.y, {"best": refused}, **book.costs).loc[
-                "best", ["profit_low", "profit_high"]
-            ]
+            truth = book.earned(book.truth > book.truth.mean())
+            covers = []
+            for table in (None, table_beside(book.X, book.y)):  # as in decision_intervals, and as in compare
+                labels, weight = settle(book.y, table=table)
+                best = decision_intervals(labels, {"best": refused}, sample_weight=weight, **book.costs).loc["best"]
+                covers.append(best["profit_low"] <= truth <= best["profit_high"])
             alarms = check_forecast(book.y, book.risk, refused, **book.costs)["alarm"]
-            found.append([low <= book.earned(book.truth > book.truth.mean()) <= high, alarms.any()])
+            found.append([*covers, alarms.any()])
         lines.append([name, *np.round(100 * np.mean(found, axis=0))])
-    return pd.DataFrame(lines, columns=["book", "interval covers (%)", "false alarms (%)"])
+    return pd.DataFrame(lines, columns=["book", "interval covers (%)", "with the table (%)", "false alarms (%)"])
 
 
 def report() -> tuple[pd.DataFrame, ...]:

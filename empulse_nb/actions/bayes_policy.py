@@ -238,8 +238,9 @@ class BayesPolicy(HoldsEstimator, ClassifierMixin, LearnsAmounts):
         else:
             self.watch_ = watch_for(X, as_targets(outcomes, len(self.classes_)), weight, groups, self.estimator)
         if isinstance(model, AutoRiskClassifier):
-            table = model._fit(X, self.classes_[outcomes], weight, groups, times=times, **others).table
-            X = X if table is None else table
+            held_out = model._fit(X, self.classes_[outcomes], weight, groups, times=times, **others)
+            if held_out is not None and held_out.table is not None:  # a scorecard holds out no rows
+                X = held_out.table
         else:
             model.fit(X, self.classes_[outcomes], sample_weight=weight, groups=groups, **others)
         self.estimator_ = model
