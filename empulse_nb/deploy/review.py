@@ -63,6 +63,13 @@ class Review:
         """The plan that gives every row one action."""
         return np.full(len(self.plan), action)
 
+    def priced_blankets(self) -> list[int]:
+        """The actions whose blanket plan has a price. Outside an overlap, a forecast knows only the model's own."""
+        promised = None if self.outcome is not None or self.gains is None else self.gains.promised
+        if promised is None or promised.all():
+            return list(range(len(self.actions)))
+        return np.unique(self.plan[~promised]).tolist()
+
     def lead(self, plan: Array, rival: Array, rows: Array | None = None) -> Interval:
         """What `plan` earns per case over `rival`, on all rows or on some. NaN stands for what cannot be said."""
         some = np.arange(len(plan)) if rows is None else rows

@@ -194,9 +194,10 @@ class Writer:
             self.add("p", text)
             return
         rules = {POLICY: review.plan} | ({} if self.today is None else {TODAY: self.today})
-        rules |= {f"Always “{action}”": review.blanket(a) for a, action in enumerate(self.actions)}
+        blankets = {f"Always “{self.actions[a]}”": review.blanket(a) for a in review.priced_blankets()}
+        rules |= blankets
         table = self.tables["earnings"] = findings.earnings(review, rules)
-        best_blanket = table.iloc[-len(self.actions) :]["profit"].idxmax()
+        best_blanket = table.loc[list(blankets), "profit"].idxmax()
         if self.today is not None:
             self.summary.append(self._verdict(table.loc[TODAY], "today's rule"))
         self.summary.append(self._verdict(table.loc[best_blanket], f"the best blanket rule, a{best_blanket[1:]}"))

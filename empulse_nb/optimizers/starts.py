@@ -26,13 +26,13 @@ from ..ranking.curves import threshold_at
 # %% auto #0
 __all__ = [
     "Descent",
-    "MOST_NEWTON_WEIGHTS",
     "surrogate",
     "balance",
     "convex_start",
     "firm_start",
     "second_moments",
     "NewtonStep",
+    "suits_newton",
     "multi_start",
     "basin_hopping",
     "subsampled_stages",
@@ -156,13 +156,16 @@ def _near_plateau(objective: LinearObjective, value: float) -> bool:
     return value > blanket - 0.05 * attainable
 
 
-MOST_NEWTON_WEIGHTS = 100
+def suits_newton(design: Design) -> bool:
+    """Whether the table is so small that a `NewtonStep` is the cheapest convex fit."""
+    n_rows, n_weights = design.shape
+    return n_weights <= 100 and n_rows * n_weights <= SMALL_TABLE
 
 
 def multi_start(objective: LinearObjective, run: Descent, max_iter: int, tolerance: float) -> OptimizeResult:
     """Descend from a convex fit and, if that ends near a plateau, from the firm start and from zero."""
     ranking = objective.loss.ranking
-    if ranking or objective.design.shape[1] > MOST_NEWTON_WEIGHTS:
+    if ranking or not suits_newton(objective.design):
         convex = convex_start(objective, tolerance=3e-3 if ranking else 2e-2)
     else:
         convex = 2 * NewtonStep(objective).weights

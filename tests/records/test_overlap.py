@@ -12,8 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from empulse_nb.actions import BayesPolicy, CostTable
 from empulse_nb.datasets import make_loans
 from empulse_nb.decisions import allocate, expected_gain, forecast, target_list
-from empulse_nb.deploy import to_onnx
-from empulse_nb.models import AutoCSClassifier, AutoRiskClassifier, compare, explain, top_reasons
+from empulse_nb.deploy import report, to_onnx
+from empulse_nb.metrics import CostMatrix
+from empulse_nb.models import AutoCSClassifier, AutoRiskClassifier, CSThresholdClassifier, compare, explain, top_reasons
 from empulse_nb.plumbing.formats import trusted_types
 from empulse_nb.records import WithinOverlap
 
@@ -40,6 +41,18 @@ def test_nothing_is_promised_outside(model):
     assert np.array_equal(gain > 0, refused) and np.allclose(gain[~inside], 0)
     assert len(target_list(model, NEW.data)) == refused.sum()
     assert np.allclose(forecast(model, NEW.data)[0], forecast(model.estimator_, NEW.data[inside])[0])
+
+
+def test_a_rule_around_the_gate_is_refused(model):
+    for outer in (CSThresholdClassifier, BayesPolicy):
+        around = outer(FrozenEstimator(model), loss=CostMatrix().add_fn_cost(6).add_fp_cost(1))
+        with pytest.raises(TypeError, match="inside the WithinOverlap"):
+            around.fit(NEW.data, NEW.target)
+
+
+def test_a_page_forecasts_no_blanket_rule_that_leaves_the_overlap(model):
+    assert "Always “0”" not in report(model, NEW.data[:600]).html
+    assert "Always “0”" in report(model, NEW.data[:600], NEW.target[:600]).html
 
 
 def test_score_and_compare_count_the_same_money(model):

@@ -21,12 +21,12 @@ from ...metrics.pricing import Pricing
 from ..core.classifier import CostClassifier
 from ..core.constructors import with_constructor
 from ..core.guard import Guarded, Refit, lead_is_clear, safe_cut, validated_cut
-from ...objectives.logit_objective import SMALL_TABLE, Design, LinearObjective, linear_objective
+from ...objectives.logit_objective import Design, LinearObjective, linear_objective
 from ...objectives.loss import Loss
 from ...optimizers.descent import descend
 from ...optimizers.local_search import LBFGSBOptimizer
 from ...optimizers.optimizer import FunctionOptimizer, Optimizer, Solver
-from ...optimizers.starts import MOST_NEWTON_WEIGHTS, NewtonStep, balance, multi_start
+from ...optimizers.starts import NewtonStep, balance, multi_start, suits_newton
 from ...plumbing.arrays import Array, count_threads
 from ...plumbing.checks import UnsupportedError
 from ...plumbing.docstrings import shared_docs
@@ -84,6 +84,8 @@ def line_cut(X: Any, loss: Loss, margin: Array, n_weights: int, decide: Refit, g
     acts = margin > guarded.setting
     if groups is None and lead_is_clear(loss, acts, 50 * n_weights):
         return guarded
+    if groups is None and lead_is_clear(loss, acts, 4 * n_weights, pd.factorize(margin.round(9))[0]):
+        return guarded
     units = independent_units(X, loss.y, groups)
     return guarded if lead_is_clear(loss, acts, n_weights, units) else validated_cut(loss, margin, decide, units)
 
@@ -108,8 +110,7 @@ _LEFT_OUT_PARAMETERS = 0.5  # asks for about 1.7 standard errors, which let no m
 def logit_cut(design: Design, loss: Loss, weights: Array, C: float, l1_ratio: float, groups: Array | None) -> Guarded:
     """The margin above which to act, for `weights` that minimise the penalised loss."""
     smooth = loss if loss.rowwise else loss_from_gains(loss.gain, loss.weight)
-    n_rows, n_weights = design.shape
-    if groups is None and n_weights <= MOST_NEWTON_WEIGHTS and n_rows * n_weights <= SMALL_TABLE:
+    if groups is None and suits_newton(design):
         left_out = leave_one_out_margins(linear_objective(design, smooth, C, l1_ratio).standardized())
         copies, _ = pd.factorize(left_out.round(9))
         if lead_is_clear(loss, left_out > 0, _LEFT_OUT_PARAMETERS, copies):

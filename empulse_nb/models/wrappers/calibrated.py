@@ -180,6 +180,11 @@ class CrossFit:
         pos_label: Any,
         calibrator: Any = None,
     ) -> None:
+        if View(estimator).gates:
+            raise TypeError(
+                "estimator is a WithinOverlap. A rule around it would read only its risks, and so decide outside the "
+                "overlap too. Put the rule or policy inside the WithinOverlap."
+            )
         self.is_frozen = View(estimator).is_frozen
         self.estimator = estimator if calibrator is None else fresh_copy(calibrator).set_params(estimator=estimator)
         self.X = X
