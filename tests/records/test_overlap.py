@@ -1,6 +1,7 @@
 """Learning from the approved only, alone and together with late labels and late amounts."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -51,8 +52,10 @@ def test_a_rule_around_the_gate_is_refused(model):
 
 
 def test_a_page_forecasts_no_blanket_rule_that_leaves_the_overlap(model):
-    assert "Always “0”" not in report(model, NEW.data[:600]).html
-    assert "Always “0”" in report(model, NEW.data[:600], NEW.target[:600]).html
+    forecast_only = report(model, NEW.data[:600]).html
+    measured = report(model, NEW.data[:600], NEW.target[:600]).html
+    assert set(re.findall("Always “(.*?)”", forecast_only)) == {"act"}
+    assert len(set(re.findall("Always “(.*?)”", measured))) == 2
 
 
 def test_score_and_compare_count_the_same_money(model):
