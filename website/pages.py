@@ -127,7 +127,9 @@ def split_title(text: str) -> tuple[str, str, str]:
     found = re.match(r"# (.*)\n+((?:>.*\n)*)", text)
     if not found:
         raise ValueError(f"A page must begin with '# Title', but this one begins {text[:60]!r}.")
-    return found[1], " ".join(line.lstrip("> ") for line in found[2].splitlines()), text[found.end() :]
+    promise = " ".join(line.lstrip("> ") for line in found[2].splitlines())
+    unlinked = re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", promise)  # it is also listed on pages in other folders
+    return found[1], unlinked, text[found.end() :]
 
 
 def readme(notebook: Path) -> str:

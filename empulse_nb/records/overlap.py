@@ -158,9 +158,6 @@ class WithinOverlap(AddsRequests, Stored, BaseEstimator):
 
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"propensity": True, "groups": True}
     __metadata_request__score: ClassVar[dict[str, Any]] = {"propensity": True}
-    set_fit_request = RequestSetter("fit", _routable)
-    set_predict_request = RequestSetter("predict", _routable)
-    set_score_request = RequestSetter("score", _routable)
 
     def __init__(self, estimator: Any, *, otherwise: Any, min_overlap: float = 0.05, overlap_model: Any = None) -> None:
         self.estimator = estimator
@@ -482,3 +479,7 @@ class WithinOverlap(AddsRequests, Stored, BaseEstimator):
         tags = with_raw_input(super().__sklearn_tags__())
         tags.target_tags.required = True
         return tags
+
+
+for _method in ("fit", "predict", "score"):  # scikit-learn 1.7 would overwrite these in the body of the class
+    setattr(WithinOverlap, f"set_{_method}_request", RequestSetter(_method, _routable))

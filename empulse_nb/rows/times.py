@@ -69,7 +69,7 @@ def _with_offsets(column: Array, name: str) -> pd.DatetimeIndex:
             f"{name} mixes offsets that no one time zone has, so it does not say when your day begins. Convert it "
             "with pd.to_datetime(..., utc=True), and then tz_convert to your zone."
         )
-    return times.tz_convert(zone)
+    return times.tz_convert(ZoneInfo(zone) if isinstance(zone, str) else zone)  # pandas 2 has other tables of zones
 
 
 # %% ../../nbs/02_rows/06_times.ipynb #f4f65997

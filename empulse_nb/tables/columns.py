@@ -111,7 +111,7 @@ def finite(values: Array) -> Array:
 
 def date_parts(dates: pd.Series) -> Array:
     """Four columns for a column of dates: days since 1970, month, weekday and hour, all in UTC."""
-    dates = pd.to_datetime(dates, utc=True)
+    dates = pd.to_datetime(dates, utc=True).dt.as_unit("us")
     days = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds() / 86400
     parts = [days, dates.dt.month, dates.dt.day_of_week, dates.dt.hour]
     return np.column_stack([part.to_numpy(float, na_value=np.nan) for part in parts])
