@@ -415,7 +415,7 @@ sizeof.register(Design, lambda design: design.X.nbytes)
 
 
 def _objective(part: Part, design: Design, penalty: ElasticNetPenalty) -> LinearObjective:
-    own = part.data if isinstance(part.data, Design) else replace(design, X=part.data)  # a subsample brings its own
+    own = part.data if isinstance(part.data, Design) else design.with_table(part.data)  # a subsample brings its own
     return LinearObjective(own, part.loss, penalty)
 
 
@@ -455,7 +455,7 @@ def _search_here(
 ) -> OptimizeResult:
     """`search(objective, *settings)` on the rows of all `parts`, which this worker has received."""
     designs = [_objective(part, design, penalty).design for part in parts]
-    joined = replace(designs[0], X=np.vstack([own.X for own in designs]))
+    joined = designs[0].with_table(np.vstack([own.X for own in designs]))
     loss = parts[0].loss.joined([part.loss for part in parts[1:]])
     loss.n_samples = penalty.n_samples
     return search(LinearObjective(joined, loss, penalty), *settings)
@@ -480,7 +480,7 @@ class ClusterObjective(LogitObjective):
     @property
     def design(self) -> Design:
         """A design of the right shape, which holds no data."""
-        return replace(self.columns, X=np.broadcast_to(0.0, (self.n_rows, self.columns.X.shape[1])))
+        return self.columns.with_table(np.broadcast_to(0.0, (self.n_rows, self.columns.X.shape[1])))
 
     def data_loss_gradient(self, weights: Array) -> tuple[float, Array]:
         both = total(_loss_and_gradient, self.parts, weights=weights, design=self.columns, penalty=self.penalty)

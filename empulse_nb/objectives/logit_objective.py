@@ -157,11 +157,14 @@ class Design:
         total = slope.sum(axis=-1, keepdims=True)
         return np.concatenate((total, (product - total * self.centre) / self.units), axis=-1)
 
+    def with_table(self, X: Any) -> Self:
+        """The same coordinates on another table. A shared last product would keep that table in memory."""
+        return replace(self, X=X, last=_LastProduct())
+
     def take(self, rows: Any) -> Self:
         """The same coordinates on some of the rows."""
         is_positions = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
-        X = select_rows(self.X, rows) if is_positions else self.X[rows]
-        return type(self)(X, self.intercept, self.centre, self.units, self.n_threads)
+        return self.with_table(select_rows(self.X, rows) if is_positions else self.X[rows])
 
     def standardized(self, weight: Array | None = None, floor: float = 0.0, rows: Array | None = None) -> Design:
         """Coordinates in which each column has mean 0 and, with `floor` added, variance 1, as estimated on `rows`."""
