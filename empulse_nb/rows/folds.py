@@ -26,6 +26,7 @@ __all__ = [
     "Fold",
     "read_groups",
     "identical_rows",
+    "possible_copies",
     "find_copies",
     "independent_units",
     "stratified_folds",
@@ -93,6 +94,16 @@ def identical_rows(X: Any) -> tuple[Array, Array]:
         if not len(rows):
             break
     return rows, pd.factorize(kind)[0]
+
+
+# %% ../../nbs/02_rows/05_folds.ipynb #b1e16154
+def possible_copies(X: Any) -> Array:
+    """For an array or sparse matrix of floats, a number for each row that all of its copies share."""
+    amounts = np.sqrt(np.arange(X.shape[1]) + np.pi, dtype=X.dtype)  # no small multiples of these add up alike
+    if sparse.issparse(X):
+        return pd.factorize(X @ amounts)[0]
+    amounts[[_names_rows(column) for column in X.T]] = 0
+    return pd.factorize(np.einsum("ij,j->i", X, amounts))[0]  # a matrix product may round its last rows differently
 
 
 # %% ../../nbs/02_rows/05_folds.ipynb #862b16cc

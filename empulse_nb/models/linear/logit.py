@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 from sklearn.base import clone
@@ -30,7 +29,7 @@ from ...optimizers.starts import NewtonStep, balance, multi_start, suits_newton
 from ...plumbing.arrays import Array, count_threads
 from ...plumbing.checks import UnsupportedError
 from ...plumbing.docstrings import shared_docs
-from ...rows.folds import independent_units
+from ...rows.folds import independent_units, possible_copies
 
 # %% auto #0
 __all__ = ["LOGIT_DOCS", "line_cut", "leave_one_out_margins", "logit_cut", "LinearModel", "CSLogitClassifier"]
@@ -82,22 +81,19 @@ def line_cut(X: Any, loss: Loss, margin: Array, n_weights: int, decide: Refit, g
     """The margin above which a line with `n_weights` free weights acts. `decide` fits such a line again."""
     guarded = safe_cut(loss, margin)
     acts = margin > guarded.setting
-    if groups is None and lead_is_clear(loss, acts, 50 * n_weights):
-        return guarded
-    if groups is None and lead_is_clear(loss, acts, 4 * n_weights, pd.factorize(margin.round(9))[0]):
+    if groups is None and lead_is_clear(loss, acts, n_weights, possible_copies(X)):
         return guarded
     units = independent_units(X, loss.y, groups)
     return guarded if lead_is_clear(loss, acts, n_weights, units) else validated_cut(loss, margin, decide, units)
 
 
 # %% ../../../nbs/17_models/02_linear/01_logit.ipynb #39d0797b
-def leave_one_out_margins(objective: LinearObjective) -> Array:
-    """Each row's margin under a `NewtonStep` that saw neither the row nor any copy of it."""
+def leave_one_out_margins(objective: LinearObjective, copies: Array) -> Array:
+    """Each row's margin under a `NewtonStep` that saw no row with the same number in `copies`."""
     step = NewtonStep(objective)
     X = np.asarray(objective.design)
     margin = X @ step.weights
     reach = np.einsum("ij,ij->i", X @ np.linalg.inv(step.hessian), X)
-    copies, _ = pd.factorize(margin.round(9))
     leverage = reach * np.bincount(copies, step.row_weight)[copies]
     own_part = reach * np.bincount(copies, step.row_weight * step.response)[copies]
     return (margin - own_part) / np.maximum(1 - leverage, 1e-12)
@@ -111,8 +107,8 @@ def logit_cut(design: Design, loss: Loss, weights: Array, C: float, l1_ratio: fl
     """The margin above which to act, for `weights` that minimise the penalised loss."""
     smooth = loss if loss.rowwise else loss_from_gains(loss.gain, loss.weight)
     if groups is None and suits_newton(design):
-        left_out = leave_one_out_margins(linear_objective(design, smooth, C, l1_ratio).standardized())
-        copies, _ = pd.factorize(left_out.round(9))
+        copies = possible_copies(design.X)
+        left_out = leave_one_out_margins(linear_objective(design, smooth, C, l1_ratio).standardized(), copies)
         if lead_is_clear(loss, left_out > 0, _LEFT_OUT_PARAMETERS, copies):
             return safe_cut(loss, design.margins(weights))
 

@@ -40,19 +40,21 @@ def cost_on_noise(make, fn_cost, rows, seed):
     X, y = draw(250, seed=seed)
     rng = np.random.default_rng(1)
     given = {"fn_cost": fn_cost}
-    if rows in ("copies", "groups"):
+    if rows in ("copies", "numbered copies", "groups"):
         customer = np.arange(250).repeat(6)
         X, y = X[customer], y[customer]
     if rows == "groups":
         X = X + 0.01 * rng.normal(size=X.shape)
         given["groups"] = customer
+    if rows == "numbered copies":
+        X[:, -1] = np.arange(len(X)) - len(X) // 2
     if rows == "costs per row":
         given["fn_cost"] = fn_cost * rng.lognormal(-0.125, 0.5, 250)
     return np.where(make(fp_cost=1).fit(X, y, **given).predict(NEW), 1 - RISK, fn_cost * RISK).mean()
 
 
 @every_model
-@each("rows", ["distinct", "copies", "groups", "costs per row"])
+@each("rows", ["distinct", "copies", "numbered copies", "groups", "costs per row"])
 def test_noise_costs_about_as_much_as_the_blanket_policy(make, rows):
     """Any test is fooled by a sample now and then, so one of the four may be."""
     ratios = [
