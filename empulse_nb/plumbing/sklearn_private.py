@@ -36,8 +36,22 @@ def safe_indexing(table: Any, key: Any, axis: int = 0) -> Any:
 
 
 # %% ../../nbs/01_plumbing/01_sklearn_private.ipynb #c67e1d97
+class _DefaultRequests:
+    """A class method of scikit-learn 1.7, which includes the added requests when it is called on an instance."""
+
+    def __get__(self, estimator: AddsRequests | None, owner: Any) -> Any:
+        of_class = super(AddsRequests, owner)._get_default_requests  # type: ignore[misc]
+        if estimator is None:
+            return of_class
+        request = of_class()
+        estimator._add_requests(request)
+        return lambda: request
+
+
 class AddsRequests:
     """An estimator whose requests depend on its settings. Put it before scikit-learn's base classes."""
+
+    _get_default_requests = _DefaultRequests()
 
     def _add_requests(self, request: Any) -> None:
         """Add to the `MetadataRequest` that scikit-learn has read from the signatures."""

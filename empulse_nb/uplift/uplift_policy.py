@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -343,11 +343,6 @@ class UpliftPolicy(RemembersCosts, HoldsEstimator, AddsRequests, Stored, BaseEst
     >>> policy.predict([[-1.0, 0.0], [1.0, 0.0]]).tolist()
     ['none', 'voucher']
     """
-
-    # A search in scikit-learn 1.7 reads the requests of `score` from the class alone.
-    __metadata_request__score: ClassVar[dict[str, Any]] = dict.fromkeys(
-        ("treatment", "propensity", "groups", "sample_weight"), True
-    )
 
     def __init__(
         self,
