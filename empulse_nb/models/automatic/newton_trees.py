@@ -150,16 +150,24 @@ def draw_menu(n_bins: Array, directions: Array, size: int, rng: np.random.Genera
 
 # %% ../../../nbs/17_models/07_automatic/02_newton_trees.ipynb #3f38f645
 @inner_kernel
+def _list_rows(is_wanted: Array, at: Array, listed: Array) -> Array:
+    """The positions of the rows that are `at` a node that `is_wanted`, written into `listed`."""
+    n_listed = 0
+    for r in range(len(at)):
+        listed[n_listed] = r  # the next row overwrites an unwanted one
+        n_listed += is_wanted[at[r]]
+    return listed[:n_listed]
+
+
+@inner_kernel
 def _fill(
-    histograms: Array, is_wanted: Array, at: Array, bins: Array, rows: Array, g: Array, h: Array, menu: Menu
+    histograms: Array, listed: Array, at: Array, bins: Array, rows: Array, g: Array, h: Array, menu: Menu
 ) -> None:
-    """Add each row to the histogram of the node that it is `at`, if that node `is_wanted`."""
+    """Add each `listed` row to the histogram of the node that it is `at`."""
     feature, offset, shift, _ = menu
     n_columns = g.shape[1]
-    for r in range(len(rows)):
+    for r in listed:
         own = at[r]
-        if not is_wanted[own]:
-            continue
         i = rows[r]
         hessian = np.float32(0)
         for k in range(n_columns):
@@ -233,6 +241,7 @@ class _Growth(NamedTuple):
     sizes: Array  # the number of rows in each node
     is_smaller: Array  # than its sibling
     at: Array  # the node of each row
+    listed: Array  # room for the positions of some rows
     histograms: Array  # (nodes that may be split, features, slots, sums)
     gains: Array
     sums: Array
@@ -247,6 +256,7 @@ def _room_for(depth: int, n_rows: int, n_features: int, n_sums: int) -> _Growth:
         sizes=np.zeros(most, np.int64),
         is_smaller=np.ones(most, bool),
         at=np.zeros(n_rows, np.uint32),
+        listed=np.empty(n_rows, np.uint32),
         histograms=np.zeros((most // 2, n_features, N_SLOTS, n_sums), np.float32),
         gains=np.zeros((n_features, N_SLOTS)),
         sums=np.zeros((2, n_sums)),
@@ -287,13 +297,13 @@ def _subtract(whole: Array, part: Array, rest: Array) -> None:
 def _grow(
     tree: _Growth, bins: Array, rows: Array, g: Array, h: Array, menu: Menu, depth: int, l2: float, symmetric: bool
 ) -> int:
-    feature, threshold, children, sizes, is_smaller, at, histograms, _, _ = tree
+    feature, threshold, children, sizes, is_smaller, at, listed, histograms, _, _ = tree
     sizes[0] = len(rows)
     first: Any = np.int64(0)  # node of this depth. For a plain 0, numba would compile its callees twice
     end: Any = np.int64(1)
     parents = first  # the first node of the previous depth
     for _ in range(depth):
-        _fill(histograms, is_smaller, at, bins, rows, g, h, menu)
+        _fill(histograms, _list_rows(is_smaller, at, listed), at, bins, rows, g, h, menu)
         for node in range(parents, first):
             left = np.int64(children[node, 0])
             if left != node:
