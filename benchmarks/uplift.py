@@ -151,7 +151,14 @@ def by_risk(numbers: Array, y: Array, worth: Array, train: Array, test: Array) -
     return arm * rules[rule][test]
 
 
-def real(path: Path, n_splits: int = 3) -> dict[str, str]:
+def in_proportion(X: Array, y: Array, arm: Array, new: Array) -> Array:
+    """Each arm's mean effect, spread over the rows in proportion to their risk."""
+    means = np.bincount(arm, y) / np.bincount(arm)
+    risk = LogisticRegression(max_iter=1000).fit(X, y).predict_proba(new)[:, 1]
+    return np.outer(risk / y.mean(), means[1:] - means[0])
+
+
+def real(path: Path) -> dict[str, str]:
     """Each method's money per 100 held-out rows over the best single arm, by doubly robust scores."""
     name = path.name.removesuffix(".csv.gz")
     arms, outcome, dropped, value, price = EXPERIMENTS[name]
@@ -166,10 +173,10 @@ def real(path: Path, n_splits: int = 3) -> dict[str, str]:
     means = residual @ got / got.sum(axis=0)
     worth = value * (means + got / got.mean(axis=0) * (residual[:, None] - means)) - prices
     row = {"over the best single arm, per 100 rows": name}
-    for label, method in {**methods(), "targeting by risk": None}.items():
+    for label, method in {**methods(), "targeting by risk": None, "in proportion to risk": in_proportion}.items():
         X = table.iloc if method is ours else numbers
         extras = []
-        for seed in SEEDS[:n_splits]:
+        for seed in SEEDS:
             train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [min(len(y) // 2, 20_000)])
             if method is None:
                 chosen = by_risk(numbers, y, worth, train, test)

@@ -40,7 +40,6 @@ class _SingleEffect(NamedTuple):
 
     coefficients: Array  # the posterior mean for each shape, in standard errors
     evidence: float  # the logarithm of the Bayes factor against no effect
-    mean_square: float  # of the real shape's coefficient
 
 
 def _single_effect(z: Array, log_prior: Array, variance: float) -> _SingleEffect:
@@ -50,7 +49,7 @@ def _single_effect(z: Array, log_prior: Array, variance: float) -> _SingleEffect
     chances = np.exp(np.maximum(logs - logs.max(), -50))
     evidence = logs.max() + np.log(chances.sum()) - np.log1p(variance) / 2
     chances /= chances.sum()
-    return _SingleEffect(chances * z * kept, float(evidence), float(kept**2 * np.sum(chances * z**2) + kept))
+    return _SingleEffect(chances * z * kept, float(evidence))
 
 
 # %% ../../nbs/20_uplift/03_effect_models.ipynb #1af83ce9
@@ -193,7 +192,7 @@ def _look_up(tables: Array, bins: Array, pairs: Array) -> Array:
 
 
 class _Dictionary:
-    """Every shape for some rows: the constant, those of each column, and those of each of the `pairs`."""
+    """Every shape for some rows: those of each column, and those of each of the `pairs`."""
 
     def __init__(self, rows: _Binned, pairs: Array) -> None:
         width, n = rows.bins.shape
@@ -206,23 +205,23 @@ class _Dictionary:
         prior *= 0.55 / width
         prior[-1] += 0.1 * prior[-1] / prior[-1].sum()  # the expected outcome
         pair_prior = factor_prior[pairs[:, 0], :, None] * factor_prior[pairs[:, 1], None, :]
-        self.prior = np.r_[0.2, prior.ravel(), pair_prior.ravel() * 0.3 / max(width * (width - 1) / 2, 1)]
+        self.prior = np.r_[prior.ravel(), pair_prior.ravel() * 0.3 / max(width * (width - 1) / 2, 1)]
 
     def sums(self, terms: Array, power: int = 1) -> Array:
         """For each shape, the sum over the rows of `terms` times the shape to that `power`."""
         by_bin = np.array([np.bincount(column, terms, _N_BINS) for column in self.bins], np.float32)
         by_cell = np.array([np.bincount(cells, terms, _N_BINS**2) for cells in self.cells], np.float32)
         of_pairs = self.first.transpose(0, 2, 1) ** power @ by_cell.reshape(-1, _N_BINS, _N_BINS) @ self.second**power
-        return np.r_[np.float32(terms.sum()), (by_bin[:, None] @ self.shapes**power).ravel(), of_pairs.ravel()]
+        return np.r_[(by_bin[:, None] @ self.shapes**power).ravel(), of_pairs.ravel()]
 
     def tables(self, coefficients: Array) -> Array:
         """The sum of the shapes times their `coefficients`, for `_look_up`."""
         width, _, n_shapes = self.shapes.shape
         n_factors = self.first.shape[2]
-        of_columns, of_pairs = np.split(coefficients[1:], [width * n_shapes])
+        of_columns, of_pairs = np.split(coefficients, [width * n_shapes])
         columns = self.shapes @ of_columns.reshape(width, n_shapes, 1)
         pairs = self.first @ of_pairs.reshape(-1, n_factors, n_factors) @ self.second.transpose(0, 2, 1)
-        return np.r_[coefficients[0], columns.ravel(), pairs.ravel()]
+        return np.r_[0.0, columns.ravel(), pairs.ravel()]
 
 
 # %% ../../nbs/20_uplift/03_effect_models.ipynb #463a6c1c
@@ -287,17 +286,15 @@ def _fit_shapes(rows: _Binned, residuals: Residuals) -> tuple[ShapeModel, float]
     inverse_errors, widening = np.stack([_errors(dictionary, centred, *form) for form in forms], axis=1)
     prior = dictionary.prior * (inverse_errors > 0)
     log_prior = np.log(prior / max(prior.sum(), len(forms)) + 1e-40).astype(np.float32)
-    least_variance = max(0.1**2 * float(information.mean()), 4.0)
-    variances = [least_variance] * 6
+    variance = max(0.1**2 * float(information.mean()), 4.0)
     fitted = np.zeros((6, len(left)))
     tables = {}
     evidence = []
     for k in [*range(6), *range(6)]:
         left = left + fitted[k]
         sums = np.array([dictionary.sums(precision * contrast * scale * left) for contrast, scale in forms])
-        found = _single_effect(sums * inverse_errors / widening, log_prior, variances[k])
+        found = _single_effect(sums * inverse_errors / widening, log_prior, variance)
         evidence.append(found.evidence)
-        variances[k] = max(found.mean_square, least_variance)
         is_real = float(expit(found.evidence + 1.5))
         coefficients = is_real * found.coefficients * inverse_errors * widening
         tables[k] = np.array([dictionary.tables(own) for own in coefficients])
@@ -356,8 +353,9 @@ class LinearEffects(Stored):
         return rows.values @ self.coef
 
     def predict_form(self, rows: _BinnedForm) -> list[Term]:
-        values = [tree_sum([step_tree(x, edges, levels)]) for (x, edges), levels in zip(rows.bins, rows.levels)]
-        return dense(values, self.coef, np.zeros(self.coef.shape[1]))
+        used = np.flatnonzero(self.coef.any(axis=1))
+        values = [tree_sum([step_tree(*rows.bins[j], rows.levels[j])]) for j in used]
+        return dense(values, self.coef[used], np.zeros(self.coef.shape[1]))
 
 
 def _bayesian_ridge(values: Array, residuals: Residuals, contrast: Array) -> tuple[Array, float]:
@@ -451,6 +449,19 @@ def _learn_scaled(rows: _Binned, means: Array, residuals: Residuals) -> _Learned
     return _Learned(model, effects, score - information / 2)
 
 
+# %% ../../nbs/20_uplift/03_effect_models.ipynb #5f61cb8b
+def _learn_proportional(rows: _Binned, means: Array, residuals: Residuals, rate: float, spread: float) -> _Learned:
+    """The mean effects, in proportion to the chance of a yes or of a no. That of a yes has this mean and `spread`."""
+    coef = np.zeros((len(rows.bins), len(means)))
+    coef[-1] = means
+    effects = _centred(LinearEffects(coef).predict(rows))
+    score, information = _as_one_shape(effects, residuals)
+    slopes = spread / np.array([rate, rate - 1])
+    evidence = slopes * score - slopes**2 * information / 2
+    slope = softmax(evidence) @ slopes
+    return _Learned(LinearEffects(slope * coef), slope * effects, float(logsumexp(evidence, b=0.5)))
+
+
 # %% ../../nbs/20_uplift/03_effect_models.ipynb #2f9a10e7
 class OwnEffects(Stored):
     """A fitted regressor for each effect."""
@@ -475,6 +486,9 @@ def _learn_own(estimator: Any, X: Any, labels: Array, residuals: Residuals, expe
 
 
 # %% ../../nbs/20_uplift/03_effect_models.ipynb #11f53820
+_FULL_TRUST = 1.5  # a Bayes factor; against 2, it earns more on weak effects than it loses on constant ones
+
+
 class EffectModel(Stored):
     """The effect of each arm but the control: constants, plus a weighted sum of `models`, if any."""
 
@@ -497,7 +511,7 @@ def _combine(
     learned: list[_Learned], prior: Array, evidence: float, rows: Any, residuals: Residuals, raw: Residuals
 ) -> EffectModel:
     chance = float(expit(evidence - np.log(2)))  # that the effect varies, from odds of two to one against
-    trust = np.exp(min(evidence, np.log(2))) - 1
+    trust = (np.exp(min(evidence, np.log(_FULL_TRUST))) - 1) / (_FULL_TRUST - 1)
     if trust <= 0:
         return EffectModel([], np.zeros(0), raw.constants(raw.outcome), chance)
     weights = trust * raw.outcome.std() * _blend_weights([one.held_out for one in learned], residuals, prior)
@@ -509,6 +523,11 @@ def _combine(
 
 
 # %% ../../nbs/20_uplift/03_effect_models.ipynb #46bcc23b
+# Both were chosen on generated experiments, with and without confounding.
+_PRIOR_CHANCES = (0.5, 0.12, 0.03, 0.15, 0.2)  # of shapes, ridge, booster, scaled and proportional effects
+_SEARCH_SHARES = (0.75, 0.15, 0.1)  # of the first three in a blend
+
+
 def _contrasts(got: Array, propensity: Array) -> Array:
     """For each arm but the control (rows), its residual among the rows that got either of the two."""
     either = got[:, 1:] + got[:, :1]
@@ -527,14 +546,19 @@ def fit_effects(experiment: Experiment, expected: Array, propensity: Array, rows
         own = _learn_own(estimator, rows, labels, residuals, experiment)
         return _combine([own], np.ones(1), own.evidence, rows, residuals, raw)
     contrasts = _contrasts(got, propensity)
+    means = raw.constants(raw.outcome) / raw.outcome.std()
     learned = [
         _learn_shapes(rows, residuals, experiment),
         _learn_ridge(rows, contrasts, residuals, experiment),
         _learn_booster(rows, contrasts, residuals, experiment),
-        _learn_scaled(rows, raw.constants(raw.outcome) / raw.outcome.std(), residuals),
+        _learn_scaled(rows, means, residuals),
     ]
-    chances = np.array([0.6, 0.15, 0.05, 0.2])
+    if experiment.binary:
+        rate = float(np.average(experiment.y, weights=experiment.weight))
+        learned.append(_learn_proportional(rows, means, residuals, rate, expected.std()))
+    chances = np.array(_PRIOR_CHANCES[: len(learned)])
+    chances /= chances.sum()
     evidence = np.array([one.evidence for one in learned])
-    scaled = max(softmax(evidence + np.log(chances))[-1], 1e-6)
-    prior = np.r_[max(1 - scaled, 1e-6) * np.array([0.75, 0.15, 0.1]), scaled]
+    posterior = softmax(evidence + np.log(chances)).clip(1e-6)
+    prior = np.r_[posterior[:3].sum() * np.array(_SEARCH_SHARES), posterior[3:]]
     return _combine(learned, prior, logsumexp(evidence, b=chances), rows, residuals, raw)

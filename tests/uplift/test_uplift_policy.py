@@ -93,6 +93,20 @@ def test_confounding_and_the_outcome_without_treatment():
     assert np.abs(baseline - BASE).mean() < 0.045
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_relative_lift_is_found_where_staff_chose_by_risk(sign):
+    """With the sign -1, the lift is in the chance of a no."""
+    slopes = []
+    for draws in map(np.random.default_rng, range(5)):
+        table = draws.normal(size=(3000, 5))
+        risk = 0.7 * expit(1.2 * table[:, 0] - 0.5)
+        chosen = draws.binomial(1, 0.05 + 0.9 * expit(1.5 * table[:, 0]))
+        y = draws.binomial(1, risk * (1 + 0.3 * chosen))
+        effect = UpliftPolicy().fit(table, y if sign > 0 else 1 - y, treatment=chosen).effect(table)[1]
+        slopes.append(np.polyfit(risk, sign * effect, 1)[0])
+    assert np.mean(slopes) == pytest.approx(0.3, abs=0.15)
+
+
 def test_values_per_row_are_neither_stored_nor_averaged(policy):
     model = clone(policy).fit(X, Y, treatment=W, value=np.full(N, 100.0), price=45)
     assert model.loss_params_ == {"price": 45}
