@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ..decisions.allocation import allocate
-from ..plumbing.arrays import Array
+from ..plumbing.arrays import Array, blocks
 from ..plumbing.checks import as_generator, check_number
 from ..plumbing.docstrings import shared_docs
 from ..rows.folds import read_groups
@@ -43,20 +43,28 @@ def _move(chances: Array, use: Array, sets: Array, rng: np.random.Generator) -> 
 
 
 # %% ../../nbs/20_uplift/09_planning.ipynb #ee6bcfcf
+def _settle(chances: Array, use: Array, rng: np.random.Generator) -> None:
+    """Move `chances` until no more units are undecided than there are totals."""
+    set_size = use.shape[2] + 1
+    undecided = np.arange(len(chances))
+    while True:
+        undecided = undecided[np.count_nonzero(chances[undecided], axis=1) > 1]
+        n_sets = len(undecided) // set_size
+        if not n_sets:
+            return
+        _move(chances, use, undecided[: n_sets * set_size].reshape(n_sets, set_size), rng)
+
+
 def balanced_draw(chances: Array, use: Array, rng: np.random.Generator) -> Array:
     """Draw an option for each unit by its `chances`, so that the totals of `use` stay near their expectations."""
-    chances = chances.copy()
-    undecided = rng.permutation(len(chances))
-    n_totals = use.shape[2]
-    while n_totals >= 0:
-        undecided = undecided[np.count_nonzero(chances[undecided], axis=1) > 1]
-        n_sets = len(undecided) // (n_totals + 1)
-        if n_sets:
-            sets = undecided[: n_sets * (n_totals + 1)].reshape(n_sets, -1)
-            _move(chances, use[..., :n_totals], sets, rng)
-        else:
-            n_totals -= 1
-    return chances.argmax(axis=1)
+    order = rng.permutation(len(chances))
+    chances = chances[order]
+    use = use[order]
+    for block in blocks(len(chances)):
+        _settle(chances[block], use[block], rng)
+    for n_totals in range(use.shape[2], -1, -1):
+        _settle(chances, use[..., :n_totals], rng)
+    return chances.argmax(axis=1)[order.argsort()]
 
 
 # %% ../../nbs/20_uplift/09_planning.ipynb #5ae6d621

@@ -57,6 +57,13 @@ def test_the_limits_are_filled_and_the_holdout_costs_little():
     assert plan_campaign(pl.from_pandas(gain), **limits, holdout=0).gain == pytest.approx(best.gain)
 
 
+def test_a_list_of_several_blocks_keeps_its_capacity_and_its_chances():
+    plan = plan_campaign(np.arange(100_000), capacity={1: 45_000}, random_state=0)
+    treated = plan.action.to_numpy().reshape(10, -1).mean(axis=1)
+    assert plan.action.sum() == 45_000
+    assert treated == pytest.approx([0] * 5 + [0.9] * 5, abs=0.01)
+
+
 def test_one_price_uses_the_whole_budget():
     assert plan_campaign(np.arange(500), budget=9.0, spend=0.1, random_state=0).action.sum() == 90
 
