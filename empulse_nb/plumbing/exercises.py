@@ -28,6 +28,8 @@ class NotYet(AssertionError):
 def _read(name: str, answer: Any, kind: Any) -> Any:
     """The answer, if it is of the kind that was asked for."""
     if kind is float:
+        if getattr(answer, "shape", None) in [(), (1,)]:  # one number, still inside its array or Series
+            answer = np.asarray(answer).item()
         if not isinstance(answer, Real) or not np.isfinite(float(answer)):
             raise NotYet(f"Not yet. {name} should be one finite number, but it is {answer!r:.60}.")
     elif kind is np.ndarray:

@@ -118,6 +118,8 @@ def test_a_student_changes_the_prices_runs_all_and_works_the_exercises(lesson, m
             assert verdict(notebook, "".join(solution["source"]), cell.source) == "Right"
         else:
             exec(changed if cell.source.startswith("# The lesson's figures") else cell.source, notebook)
+            if "Slider(" in cell.source:  # its range must allow for any price
+                exec(cell.source, notebook | {name: price / 1000 for name, price in prices(lesson).items()})
     plt.close("all")
     assert next(written, None) is None
     assert all(notebook[name] != price for name, price in prices(lesson).items())
@@ -131,6 +133,13 @@ def test_each_lesson_has_slides_with_figures_and_few_words(lesson, tmp_path):
     assert [
         title for title, body in written if len(re.findall("[A-Za-z]{2,}", re.sub(r"\$.*?\$", "", body))) > 70
     ] == []
+
+
+def test_no_assertion_keeps_a_table_from_showing():
+    """Jupyter shows only the last expression of a cell."""
+    for page in [*lessons(), *NBS.glob("guide/*.ipynb")]:
+        for cell in code_of(page, "code"):
+            assert [type(line) for line in cell.body[-2:]] != [ast.Expr, ast.Assert], page
 
 
 def test_no_solution_shows_when_a_notebook_is_opened():
