@@ -75,16 +75,19 @@ def _exercise(solution: Cell, check: Cell, number: int) -> list[Cell]:
 
 
 @cache
-def _glossary_terms() -> list[str]:
-    return DEFINITION.findall(GLOSSARY.read_text(encoding="utf-8"))
+def _glossary_terms() -> dict[str, list[str]]:
+    """Each term, with the names that it goes by: those in its heading, and the phrases in italics in its entry."""
+    entries = re.findall(f"{DEFINITION.pattern}(.*)", GLOSSARY.read_text(encoding="utf-8"), re.M)
+    return {term: re.split(", | and ", term) + re.findall(r"\*(\w+[ -][\w -]+)\*", text) for term, text in entries}
 
 
 def _footer(lesson: Path, prose: str) -> Cell:
-    """Links to the terms that a lesson defines or repeats, and to what comes next."""
+    """Links to the terms that a lesson stresses or repeats, and to what comes next."""
     links = []
-    for term in _glossary_terms():
-        word = "|".join(re.escape(part).replace(r"\ ", r"\s") for part in re.split(", | and ", term))
-        if re.search(rf"\*\*({word})s?\*\*", prose, re.I) or len(re.findall(rf"\b({word})s?\b", prose, re.I)) > 3:
+    for term, names in _glossary_terms().items():
+        word = "|".join(re.escape(name).replace(r"\ ", r"\s") for name in names)
+        stressed = re.search(rf"\*({word})s?\*|\A# .*\b({word})\b", prose, re.I)
+        if stressed or len(re.findall(rf"\b({word})s?(?![\w-])", prose, re.I)) > 3:
             links.append(f"[{term}](../guide/{GLOSSARY.name}#{term.replace(' ', '-')})")
     later = lessons()[lessons().index(lesson) + 1 :]
     following = "the chapters of the [reading path](../reading_path.md)"

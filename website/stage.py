@@ -15,6 +15,7 @@ from website.pages import in_prose, markdown, split_title
 MENTION = re.compile(r"\[[^\]]*\]\([^)]*\)|^#.*|\*\*`[^`]+`\*\*|`([^`]+)`", re.M)
 CITATION = re.compile(r"(?<![\w\\])@[a-z]+\d{4}")
 WHOLE_KIT = "empulse_teachers_kit"
+WHEEL = f"empulse_nb-{__version__}-py3-none-any.whl"
 NOTES = "# Implementation notes\n\n> The rest of the source, folder by folder, for those who change the library.\n"
 
 
@@ -59,25 +60,35 @@ def _write(stage: Path, name: str, text: str) -> None:
     )
 
 
+def _opening_with(offer: str, text: str) -> str:
+    """A page with a box of downloads below its title."""
+    title, promise, body = split_title(text)
+    return f"# {title}\n\n> {promise}\n\n::: offer\n{offer}\n:::\n{body}"
+
+
+def _for_newcomers(text: str) -> str:
+    """A page at the top of the site, opening with what a reader without a clone needs."""
+    everything = f'<a href="course/{DOWNLOAD}" download>download the lessons</a> and run `python {DOWNLOAD}`'
+    wheel = f'<a href="course/students/{WHEEL}" download>the package</a>'
+    return _opening_with(f"You need no clone: {everything}, or download {wheel} and `pip install` that file.", text)
+
+
 def _offer(notebook: Path, text: str) -> str:
     """A lesson's page, opening with its notebook and slides, and how to run it."""
-    title, promise, body = split_title(text)
     everything = f'<a href="../course/{DOWNLOAD}" download>Download the lessons</a> and run `python {DOWNLOAD}`.'
     alone = f'<a href="../course/students/{notebook.name}" download>this notebook</a>'
-    wheel = f'<a href="../course/students/empulse_nb-{__version__}-py3-none-any.whl" download>the package</a>'
+    wheel = f'<a href="../course/students/{WHEEL}" download>the package</a>'
     slides = f'<a href="../course/slides/{notebook.stem}.html">slides</a>'
-    offer = f"::: offer\n{everything} On a hub or in Colab, upload {alone} and {wheel}. There are also {slides}.\n:::"
-    return f"# {title}\n\n> {promise}\n\n{offer}\n{body}"
+    offer = f"{everything} On a hub or in Colab, upload {alone} and {wheel}. There are also {slides}."
+    return _opening_with(offer, text)
 
 
 def _for_teachers(text: str) -> str:
     """A teaching page, opening with the whole kit, and with the deck beside each lesson that a table names."""
-    title, promise, body = split_title(text)
     kit = f'<a href="../course/{WHOLE_KIT}.zip" download>Download the whole kit</a>'
-    offer = f"::: offer\n{kit}: handouts, solutions, slides, the capstone's data and the package.\n:::"
+    offer = f"{kit}: handouts, solutions, slides, the capstone's data and the package."
     deck = r'\1 (<a href="../course/slides/\2.html">slides</a>)'
-    body = re.sub(r"(\| \[[^\]]*\]\(\.\./tutorials/(\w+)\.ipynb\))", deck, body)
-    return f"# {title}\n\n> {promise}\n\n{offer}\n{body}"
+    return _opening_with(offer, re.sub(r"(\| \[[^\]]*\]\(\.\./tutorials/(\w+)\.ipynb\))", deck, text))
 
 
 def stage_kit(folder: Path) -> None:
@@ -89,8 +100,8 @@ def stage_kit(folder: Path) -> None:
 
 
 def _lists_names(notebook: Path) -> bool:
-    """Whether a notebook only opens a folder. The reference stands in for those."""
-    return notebook.name.startswith("00_") and notebook.parent.name[3:] != "migrations"
+    """Whether a notebook only opens a folder. The reference stands in for those, but for two that say more."""
+    return notebook.name.startswith("00_") and notebook.stem not in ("00_migrations", "00_tools")
 
 
 def _read_pages(stage: Path, lessons: list[Path]) -> dict[str, str]:
@@ -135,6 +146,8 @@ def stage_site(stage: Path, lessons: list[Path]) -> None:
     pages["learn.md"] = _listing("# Lessons\n\n> Each runs alone and offline. Start with the first.\n", learn, pages)
     pages["guide.md"] = _listing("# Guide\n\n> Short pages to look things up in.\n", guide, pages)
     pages["notes.md"] = _notes(pages)
+    for name in ("index.md", "learn.md"):
+        pages[name] = _for_newcomers(pages[name])
     for name, text in (pages | reference.pages()).items():
         _write(stage, name, text)
     # The notes have an index page instead.

@@ -21,7 +21,7 @@ import pytest
 from IPython.core.inputtransformer2 import TransformerManager
 
 from course import DOWNLOAD, citations, lessons, start
-from course.book import INSTALL, role, write_book
+from course.book import INSTALL, pages, role, write_book
 from course.download import build_download
 from website import NBS, ROOT
 from website.pages import FENCE, cells
@@ -116,6 +116,27 @@ def test_every_link_of_the_copy_leads_to_a_notebook_and_every_term_to_its_headin
     for lesson, following in pairwise([*lessons(), Path("../reading_path.ipynb")]):
         footer = "".join(cells(book / "tutorials" / lesson.name)[-1]["source"])
         assert "glossary.ipynb#" in footer and f"{following.name})" in footer
+
+
+@pytest.mark.parametrize(
+    ("lesson", "linked", "not_linked"),
+    [
+        ("01_quick_start", ["Risk", "Bayes minimum risk"], []),
+        ("03_writing_a_cost_matrix", ["Cost matrix, cost table"], []),  # in its title
+        ("06_train_or_decide", ["Bayes minimum risk"], []),  # as the Bayes decision
+        ("17_loan_book", ["Censoring"], ["Cut"]),  # a cut-off is no cut
+    ],
+)
+def test_a_lesson_links_to_its_terms_under_any_of_their_names(book, lesson, linked, not_linked):
+    footer = "".join(cells(book / "tutorials" / f"{lesson}.ipynb")[-1]["source"])
+    assert [term for term in linked + not_linked if f"[{term}]" in footer] == linked
+
+
+def test_every_file_that_the_text_names_exists():
+    for page in pages():
+        text = prose(page) if page.suffix == ".ipynb" else page.read_text(encoding="utf-8")
+        named = re.findall(r"`((?:tests|course|website|benchmarks|nbs|\.ci)/[\w./]*)`", text)
+        assert [name for name in named if not (ROOT / name).exists()] == [], page
 
 
 def test_opening_the_lab_again_keeps_a_students_work_and_updates_the_rest(tmp_path, monkeypatch):

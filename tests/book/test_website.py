@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from website import NBS, ROOT, check, pages, reference
+from course import DOWNLOAD, lessons
+from website import NBS, ROOT, check, pages, reference, stage
 
 PUBLIC = [(module, name, thing) for module in reference.MODULES for name, thing in reference.public(module).items()]
 
@@ -17,6 +18,16 @@ def test_every_public_name_has_a_page_that_links_to_a_chapter_that_has_it():
         assert f"({page})" in written["reference.md"]
         notebook = re.search(r"Chapter: .*?\]\(\.\./(.*?)\)", written[page])[1]
         assert name in pages.markdown(NBS / notebook)
+
+
+def test_every_linked_page_is_on_the_site_and_the_ways_in_offer_the_downloads(tmp_path):
+    stage.stage_site(tmp_path, lessons())
+    for page in tmp_path.rglob("*.md"):
+        for link in re.findall(r"\]\(([\w./]+\.md)", page.read_text(encoding="utf-8")):
+            assert (tmp_path / link[1:] if link.startswith("/") else page.parent / link).exists(), (page, link)
+    for name in ("index.md", "learn.md"):
+        text = (tmp_path / name).read_text(encoding="utf-8")
+        assert f'"course/{DOWNLOAD}"' in text and stage.WHEEL in text
 
 
 def test_a_name_in_two_modules_links_to_the_one_that_the_page_is_about():
