@@ -53,7 +53,7 @@ grade: .venv/has-dev  ## Grade the folder SUBMISSIONS, which holds one folder of
 docs: course  ## Build README.md and the site in _docs/
 	$(BIN)/python -m website
 
-bench: .venv/has-dev  ## Time everything beside empulse, and rewrite the tables of the performance page
+bench: .venv/has-dev  ## Time everything beside empulse, and rewrite the book's tables of figures
 	$(BIN)/pip install -q empulse==0.13.1
 	$(BIN)/python -m benchmarks --write
 

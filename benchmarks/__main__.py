@@ -43,7 +43,7 @@ def main() -> None:
     parser.add_argument("-k", default="", help="only the timed cases whose name holds this text")
     parser.add_argument("--only", choices=["times", "reports"], help="the timed cases, or the other tables")
     parser.add_argument("--cpu", action="store_true", help="count processor time: a rough reading on a busy machine")
-    parser.add_argument("--write", action="store_true", help=f"replace these groups' tables in {page.PATH.name}")
+    parser.add_argument("--write", action="store_true", help="replace these groups' tables in the book")
     args = parser.parse_args()
     if args.write and (args.k or args.cpu):
         parser.error("--write publishes whole groups in wall time; drop -k and --cpu")

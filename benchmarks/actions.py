@@ -1,4 +1,4 @@
-"""Policies for several actions and distillation, beside their rivals. A rival that is not installed is left out."""
+"""Policies for several actions, beside their rivals. A rival that is not installed is left out."""
 
 import time
 from collections.abc import Iterator
@@ -9,13 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits, make_classification
 from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import Case, best_time, savings
+from benchmarks.harness import Case, best_time
+from benchmarks.page import with_mean
 from benchmarks.real import sets
 from empulse_nb.actions import BayesPolicy, CostTable, LinearPolicy, TreePolicy
-from empulse_nb.models import AutoCSClassifier, CSLogitClassifier, CSTreeClassifier, distil
-from empulse_nb.rows.values import take_rows
 
 
 def class_tables() -> dict[str, tuple[pd.DataFrame, Any]]:
@@ -106,29 +104,6 @@ def tree_results(kind: str) -> Iterator[tuple[str, dict[str, float]]]:
     yield "seconds", seconds
 
 
-def distilled_savings(data: Any, seed: int) -> dict[str, float]:
-    """Held-out savings of each student, trained on labels and by AutoCS. At most 8,000 rows train."""
-    rows = np.arange(len(data.y))
-    size = min(8000, int(0.6 * len(rows)))
-    seen, new = train_test_split(rows, train_size=size, stratify=data.y, random_state=seed)
-    costs = take_rows(data.costs, seen)
-    new_costs = take_rows(data.costs, new)
-    X = StandardScaler().fit(data.X[seen]).transform(data.X)
-    teacher = AutoCSClassifier().fit(X[seen], data.y[seen], **costs)
-    acts = {"AutoCS": teacher.predict(X[new], **new_costs)}
-    students = {"CSTree": CSTreeClassifier(), "depth 4": CSTreeClassifier(max_depth=4), "CSLogit": CSLogitClassifier()}
-    for name, student in students.items():
-        acts[name] = student.fit(X[seen], data.y[seen], **costs).predict(X[new])
-        acts[f"{name}, distilled"] = distil(teacher, X[seen], student, **costs).predict(X[new])
-    return {name: savings(data.y[new], taken, new_costs) for name, taken in acts.items()}
-
-
-def with_mean(found: dict[str, Any], name: str) -> pd.DataFrame:
-    table = pd.DataFrame(found).T
-    table.loc["mean"] = table.mean()
-    return table.round(3).rename_axis(name).reset_index()
-
-
 def bayes_table(n_splits: int = 3) -> pd.DataFrame:
     found = {
         name: pd.DataFrame(bayes_savings(*data, seed) for seed in range(n_splits)).mean()
@@ -142,16 +117,8 @@ def tree_table() -> pd.DataFrame:
     return pd.DataFrame(found).T.round(3).rename_axis("depth 2, 50,000 x 20").reset_index()
 
 
-def distil_table(n_splits: int = 3) -> pd.DataFrame:
-    found = {
-        name: pd.DataFrame(distilled_savings(data, seed) for seed in range(n_splits)).mean()
-        for name, data in sets().items()
-    }
-    return with_mean(found, "held-out savings")
-
-
 def report() -> tuple[pd.DataFrame, ...]:
-    return bayes_table(), tree_table(), distil_table()
+    return bayes_table(), tree_table()
 
 
 def cases() -> Iterator[Case]:

@@ -1,4 +1,4 @@
-"""Explaining and storing models. empulse has neither call."""
+"""Explaining, distilling, reporting and storing models. empulse has no such calls."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -22,6 +22,16 @@ def explain(name: str, n: int, lib: Any) -> Any:
     return partial(lib.models.explain, fitted(name, lib), X, background=X[:500])
 
 
+def distil(n: int, lib: Any) -> Any:
+    X, _, costs = table(n, 20)
+    return partial(lib.models.distil, fitted("AutoCSClassifier", lib), X, lib.models.CSTreeClassifier(), **costs)
+
+
+def page_to_sign(n: int, lib: Any) -> Any:
+    X, y, costs = table(n, 20)
+    return partial(lib.deploy.report, fitted("AutoCSClassifier", lib), X, y, **costs)
+
+
 def round_trip(lib: Any) -> Any:
     import skops.io
 
@@ -34,4 +44,7 @@ def cases() -> Iterator[Case]:
         yield Case(f"explain {name}, 1,000 x 20", partial(explain, name, 1000), None)
     for name in ("CSLogitClassifier", "CSBoostClassifier"):
         yield Case(f"explain {name}, 1,000,000 x 20", partial(explain, name, 1_000_000), None)
+    for n in (1000, 200_000):
+        yield Case(f"distil AutoCS into a tree, {n:,} x 20", partial(distil, n), None)
+        yield Case(f"report on AutoCS, {n:,} x 20", partial(page_to_sign, n), None)
     yield Case("AutoCSClassifier through skops and back", round_trip, None)
